@@ -1,0 +1,1 @@
+"""What is there: CPUs, caches, memory and software. Standard library only."""

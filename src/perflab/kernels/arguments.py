@@ -1,0 +1,40 @@
+"""Checks of what callers pass. Compiled code trusts its arguments, so nothing reaches it unchecked."""
+
+from collections.abc import Collection
+from numbers import Real
+
+import numpy as np
+
+from perflab.case import Skip
+from perflab.errors import suggest
+from perflab.kernels.memory import Array
+
+
+def whole(name: str, value: object, least: int = 1) -> int:
+    """An integer. 1e6 counts as one."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not float(value).is_integer():
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return int(float(value))
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"unknown {name} {value!r}; {suggest(str(value), choices)}")
+    return value
+
+
+def on_cpu(device: object) -> None:
+    if one_of("device", device, ["cpu", "cuda"]) != "cpu":
+        raise Skip("this kernel runs on the CPU only")
+
+
+def array(name: str, value: object, dtype: type, dimensions: int) -> Array:
+    """An array of exactly this dtype, made contiguous."""
+    if not isinstance(value, np.ndarray) or value.dtype != dtype or hasattr(value, "mask"):
+        found = value.dtype if type(value) is np.ndarray else type(value).__name__
+        raise TypeError(f"{name} must be a NumPy array of {np.dtype(dtype)}, not {found}")
+    if value.ndim != dimensions:
+        raise ValueError(f"{name} must have {dimensions} dimension(s), not the shape {value.shape}")
+    return np.ascontiguousarray(value)

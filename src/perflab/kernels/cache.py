@@ -1,0 +1,51 @@
+"""Prepared data, kept on disk so that no launch has to make it again."""
+
+import os
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO, TypeVar, cast
+
+import numpy as np
+
+from perflab.files import digest, replacing
+from perflab.kernels.jit import SOURCES
+from perflab.kernels.memory import zeros
+
+Value = TypeVar("Value")
+
+
+def cache_path(*name: object) -> Path | None:
+    """Where the lab keeps what `name` describes; None outside the lab."""
+    folder = os.environ.get("PERFLAB_CACHE")
+    return Path(folder, SOURCES, digest(name)) if folder else None
+
+
+def cached(make: Callable[[], Value], *name: object) -> Value:
+    """`make()`, or what it gave the last time. `name` must say everything that the value depends on."""
+    path = cache_path(*name)
+    if path is None:
+        return make()
+    if not path.exists():
+        with replacing(path) as scratch, scratch.open("wb") as stream:
+            _dump(make(), stream)
+    with path.open("rb") as stream:
+        return cast(Value, _load(stream))
+
+
+def _dump(value: object, stream: BinaryIO) -> None:
+    buffers: list[pickle.PickleBuffer] = []
+    skeleton = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    pickle.dump((skeleton, [buffer.raw().nbytes for buffer in buffers]), stream)
+    for buffer in buffers:
+        stream.write(buffer.raw())
+
+
+def _load(stream: BinaryIO) -> object:
+    """Arrays are read into fresh memory. A mapped file would lack the huge pages that they had when new."""
+    skeleton, sizes = pickle.load(stream)
+    buffers = [zeros((size,), np.uint8) for size in sizes]
+    for buffer in buffers:
+        if stream.readinto(buffer) != len(buffer):  # type: ignore[attr-defined]
+            raise EOFError(f"{stream.name} is cut off; delete it")
+    return pickle.loads(skeleton, buffers=buffers)

@@ -1,0 +1,82 @@
+"""Adding (gradient, hessian) pairs of float64 with one 128-bit operation each."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from perflab.kernels.intrinsics import I8, I64, Vector, data, emit_prefetch, intrinsic
+
+PAIR = ir.VectorType(ir.DoubleType(), 2)
+PAIR_BYTES = 16
+CHAINS = 8  # sums that `gather` keeps in registers: enough to hide the latency of an addition
+_STREAM_PREFETCH = 2048  # entries
+
+
+def _accumulate(builder: Any, slot: Any, pair: Any) -> None:
+    builder.store(builder.fadd(builder.load(slot, align=8), pair), slot, align=8)
+
+
+def _load_words(builder: Any, first: Any, count: int) -> Callable[[int], Any]:
+    """Reads `count` narrow integers 64 bits at a time, as loads limit these loops; gives the k-th on demand."""
+    bits = first.type.pointee.width
+    address = builder.bitcast(first, I64.as_pointer())
+    words = [builder.load(builder.gep(address, [I64(k)]), align=1) for k in range(count * bits // 64)]
+    return lambda k: builder.and_(builder.lshr(words[k * bits // 64], I64(k * bits % 64)), I64(2**bits - 1))
+
+
+def scatterer(most: int, stride: int = 0) -> Callable[..., Any]:
+    @intrinsic
+    def scatter(_: Any, sums: Any, bins: Any, start: Any, count: Any, gradient: Any, hessian: Any) -> Any:
+        """Adds the pair to `sums[k * stride + bins.flat[start + k]]` for each k below `count` ≤ `most`.
+
+        One jump into the right place of an unrolled sequence, as in Duff's device. It always reads `most` bins.
+        """
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            slots = builder.bitcast(data(context, builder, sums, values[0]), PAIR.as_pointer())
+            entry = _load_words(builder, builder.gep(data(context, builder, bins, values[1]), [values[2]]), most)
+            pair = Vector.of(builder, values[4:]).value
+            remaining = [builder.append_basic_block() for _ in range(most + 1)]
+            jump = builder.switch(values[3], remaining[most])
+            for k in reversed(range(most)):
+                jump.add_case(I64(k), remaining[k])
+                builder.position_at_end(remaining[k + 1])
+                _accumulate(builder, builder.gep(slots, [builder.add(entry(k), I64(k * stride))]), pair)
+                builder.branch(remaining[k])
+            builder.position_at_end(remaining[0])
+
+        return types.void(sums, bins, types.int64, types.int64, types.float64, types.float64), emit
+
+    return scatter
+
+
+@intrinsic
+def gather(_: Any, sums: Any, base: Any, stream: Any, start: Any, pairs: Any, depth: Any) -> Any:
+    """Adds up `depth` pairs for each of CHAINS bins, and stores each bin once.
+
+    From `start`, the stream holds 16-bit byte offsets: one line of them into `sums[base:]`, and then
+    `depth` lines into `pairs`.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def pointed_at(array: Any, line: Any) -> list[Any]:
+            offset, origin = _load_words(builder, line, CHAINS), builder.bitcast(array, I8.as_pointer())
+            return [builder.bitcast(builder.gep(origin, [offset(k)]), PAIR.as_pointer()) for k in range(CHAINS)]
+
+        slots = builder.gep(data(context, builder, sums, values[0]), [builder.shl(values[1], I64(1))])
+        header = builder.gep(data(context, builder, stream, values[2]), [values[3]])
+        source, body = data(context, builder, pairs, values[4]), builder.gep(header, [I64(CHAINS)])
+        totals = [cgutils.alloca_once_value(builder, builder.load(p)) for p in pointed_at(source, body)]
+        emit_prefetch(builder, builder.gep(header, [I64(_STREAM_PREFETCH)]))
+        with cgutils.for_range(builder, values[5], start=I64(1)) as loop:
+            line = builder.gep(body, [builder.mul(loop.index, I64(CHAINS))])
+            emit_prefetch(builder, builder.gep(line, [I64(_STREAM_PREFETCH)]))
+            for total, pair in zip(totals, pointed_at(source, line), strict=True):
+                builder.store(builder.fadd(builder.load(total), builder.load(pair)), total)
+        for total, slot in zip(totals, pointed_at(slots, header), strict=True):
+            _accumulate(builder, slot, builder.load(total))
+
+    return types.void(sums, types.int64, stream, types.int64, pairs, types.int64), emit

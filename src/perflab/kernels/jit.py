@@ -1,0 +1,61 @@
+"""How kernels are compiled, and where the compiled code is kept."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.registry import cpu_target
+
+from perflab.files import digest, file_digest
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Numba notices an edit to a function's own file, but not to the file of one that it calls.
+SOURCES = digest([file_digest(path) for path in sorted(Path(__file__).parent.rglob("*.py"))])
+_HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perflab"
+_CACHE = Path(numba.config.CACHE_DIR or _HOME) / SOURCES
+
+_ONLY_PRANGE = {"numpy": False, "setitem": False, "reduction": False, "fusion": False}
+
+# A parallel region costs about 1 µs with OpenMP, and 50 µs or more with Numba's own work queue.
+if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
+    numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+
+
+def _compiled(function: Function, **options: object) -> Function:
+    users, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
+    try:
+        return cast(Function, numba.njit(cache=True, error_model="numpy", **options)(function))
+    finally:
+        numba.config.CACHE_DIR = users
+
+
+def jit(function: Function) -> Function:
+    return _compiled(function, no_cfunc_wrapper=True)
+
+
+def borrowing(function: Function) -> Function:
+    """For hot code that allocates nothing: without reference counts, which are atomic and shared by threads."""
+    return _compiled(function, no_cfunc_wrapper=True, _nrt=False)
+
+
+def parallel(function: Function) -> Function:
+    return _compiled(function, no_cfunc_wrapper=True, parallel=dict(_ONLY_PRANGE))
+
+
+def parallel_borrowing(function: Function) -> Function:
+    return _compiled(function, no_cfunc_wrapper=True, parallel=dict(_ONLY_PRANGE), _nrt=False)
+
+
+def vector_bits() -> int:
+    """The widest vectors of the CPU that Numba compiles for, which NUMBA_CPU_NAME can make another."""
+    _, _, features = cpu_target.target_context.codegen().magic_tuple()
+    enabled = features.split(",")
+    return 512 if "+avx512f" in enabled else 256 if "+avx" in enabled else 128
+
+
+def load_compiler() -> None:
+    """Does now what Numba would do on the first call of any kernel. Starts no threads."""
+    cpu_target.target_context.refresh()
