@@ -26,7 +26,9 @@ def _groups(root: Path, controller: str) -> Iterator[Path]:
 def cpu_quota(root: Path) -> float | None:
     quotas = []
     for group in _groups(root, "cpu"):
-        text = read(group / "cpu.max") or " ".join(read(group / f"cpu.cfs_{n}_us") for n in ("quota", "period"))
+        text = read(group / "cpu.max") or " ".join(
+            read(group / f"cpu.cfs_{n}_us") for n in ("quota", "period")
+        )
         quota, _, period = text.partition(" ")
         if quota.isdigit():
             quotas.append(int(quota) / int(period))

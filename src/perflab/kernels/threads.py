@@ -50,7 +50,9 @@ def next_chunk(
     return min(first, items), min(first + size, items)
 
 
-def run_on(team: int, kernel: Callable[Arguments, None], *args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+def run_on(
+    team: int, kernel: Callable[Arguments, None], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> None:
     """Calls a parallel kernel on at most `team` threads, and leaves Numba's thread count as it was."""
     if team >= numba.config.NUMBA_NUM_THREADS:
         return kernel(*args, **kwargs)

@@ -37,7 +37,9 @@ def case(bytes: float | None = None, threads: int = 1) -> Case:
     length = (_beyond_cache() if bytes is None else whole("bytes", bytes, least=24)) // 24
     if 24 * length > this_machine().memory:
         raise Skip(f"{24 * length} bytes do not fit in memory")
-    a, b, c = (zeros((length + 512,), np.float64)[64 * k :][:length] for k in range(3))  # on different cache sets
+    a, b, c = (
+        zeros((length + 512,), np.float64)[64 * k :][:length] for k in range(3)
+    )  # on different cache sets
     pin_team(lambda: start_numba_team(threads))
     run_on(threads, _fill, a, b, c)
     return Case(

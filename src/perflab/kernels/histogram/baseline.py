@@ -1,5 +1,6 @@
 """The histogram as it is usually written: a private buffer per thread, all zeroed and reduced for every node."""
 
+import numba
 import numpy as np
 from numba import prange
 
@@ -28,7 +29,7 @@ def build_plainly(
     private[:] = 0
     for member in prange(team):
         for turn in range(blocks):
-            first, last = next_chunk(schedule, blocks, np.int64(member), team, turn, counter)
+            first, last = next_chunk(schedule, blocks, numba.int64(member), team, turn, counter)
             if first == last:
                 break
             _add_rows(table, gradients, rows[first * BLOCK : last * BLOCK], private[member])

@@ -78,7 +78,9 @@ class HistogramBuilder:
         root_index: bool = True,
     ) -> None:
         self.threads, self._schedule = whole("threads", threads), parse_schedule(schedule)
-        table = bins if isinstance(bins, Prepared) else prepare(bins, missing, variant, root_index, self.threads)
+        table = (
+            bins if isinstance(bins, Prepared) else prepare(bins, missing, variant, root_index, self.threads)
+        )
         self._table, self.offsets = table, read_only(table.offsets)
         self._shape = int(table.offsets[-1]), 2
         line = CACHE_LINE // 16
@@ -109,8 +111,17 @@ class HistogramBuilder:
         if overlap:
             raise ValueError("out must not share memory with gradients or rows")
         with self._lock:
-            if table.variant == "baseline":
-                run_on(self.threads, build_plainly, table.layout, gradients, rows, self._schedule, sums, self._private)
+            if table.variant == "baseline" and isinstance(table.layout, CompressedRows):
+                run_on(
+                    self.threads,
+                    build_plainly,
+                    table.layout,
+                    gradients,
+                    rows,
+                    self._schedule,
+                    sums,
+                    self._private,
+                )
                 return sums
             layout, block = (table.index, table.tile) if is_root and table.index else (table.layout, _BLOCK)
             team = min(self.threads, int(len(rows) * self._per_row) // self._grain)
@@ -137,4 +148,8 @@ def _inspect(gradients: Array, rows: Array, sums: Array) -> tuple[int, bool, boo
     for i in range(len(rows)):
         highest, disorder = max(highest, rows[i]), np.uint32(disorder | (rows[i] ^ np.uint32(i)))
     is_root = bool(len(rows) == len(gradients) and disorder == 0)
-    return np.int64(highest) if len(rows) else -1, is_root, _overlap(sums, gradients) or _overlap(sums, rows)
+    return (
+        int(np.int64(highest)) if len(rows) else -1,
+        is_root,
+        _overlap(sums, gradients) or _overlap(sums, rows),
+    )

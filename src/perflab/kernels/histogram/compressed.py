@@ -50,7 +50,12 @@ def accumulate_rows(
     sums: Array,
     tile: Array,
 ) -> None:
-    starts, slots, final, line = layout.starts, layout.slots, len(rows) - 1, CACHE_LINE // layout.slots.itemsize
+    starts, slots, final, line = (
+        layout.starts,
+        layout.slots,
+        len(rows) - 1,
+        CACHE_LINE // layout.slots.itemsize,
+    )
     for i in range(first, last):
         # Two stages: where a row starts has to arrive before the row can be asked for.
         later, next_up = rows[np.uint64(min(i + 2 * _AHEAD, final))], rows[np.uint64(min(i + _AHEAD, final))]
@@ -58,7 +63,12 @@ def accumulate_rows(
         prefetch(gradients, 2 * np.int64(later))
         wanted, wanted_end = starts[next_up] & -line, starts[next_up + np.uint64(1)]
         row = rows[np.uint64(i)]
-        at, end, gradient, hessian = starts[row], starts[row + np.uint64(1)], gradients[row, 0], gradients[row, 1]
+        at, end, gradient, hessian = (
+            starts[row],
+            starts[row + np.uint64(1)],
+            gradients[row, 0],
+            gradients[row, 1],
+        )
         while at + _UNROLL < end:
             prefetch(slots, min(wanted, wanted_end))  # spread out, as a burst of them stalls the core
             _scatter(sums, slots, at, _UNROLL, gradient, hessian)

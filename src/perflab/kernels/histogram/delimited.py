@@ -65,7 +65,9 @@ def _is_header(cells: list[str], above: list[str]) -> bool:
     """Names among which some are numbers, such as `id,2023,2024`, or pandas' default `0,1,2`."""
     filled = [cell.strip() for cell in cells if cell.strip()]
     counts_up = len(filled) > 2 and filled == [str(k) for k in range(len(filled))]
-    has_words = any(not _is_number(cell) and cell.lower() not in [*_NO_VALUE, "inf", "-inf"] for cell in filled)
+    has_words = any(
+        not _is_number(cell) and cell.lower() not in [*_NO_VALUE, "inf", "-inf"] for cell in filled
+    )
     return len([name for name in above if name.strip()]) < len(filled) and (counts_up or has_words)
 
 

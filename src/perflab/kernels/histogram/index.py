@@ -65,7 +65,14 @@ def _invert(table: Table, features: Array, tile: int, starts: Array, stream: Arr
 
 @jit
 def _invert_piece(
-    bins: Array, low: int, offsets: Array, missing: int, tile: int, starts: Array, stream: Array, depths: Array
+    bins: Array,
+    low: int,
+    offsets: Array,
+    missing: int,
+    tile: int,
+    starts: Array,
+    stream: Array,
+    depths: Array,
 ) -> None:
     firsts = (offsets[:-1] - offsets[0]).astype(np.uint16)
     counts = np.zeros(GROUP + 1, np.int32)
@@ -115,7 +122,14 @@ def _by_falling_count(counts: Array) -> Array:
 
 @borrowing
 def accumulate_index(
-    layout: InvertedIndex, segment: int, gradients: Array, rows: Array, first: int, last: int, sums: Array, tile: Array
+    layout: InvertedIndex,
+    segment: int,
+    gradients: Array,
+    rows: Array,
+    first: int,
+    last: int,
+    sums: Array,
+    tile: Array,
 ) -> None:
     size = len(tile) // 2 - 1
     tiles = -(-len(rows) // size)

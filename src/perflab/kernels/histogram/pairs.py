@@ -37,7 +37,9 @@ def scatterer(most: int, stride: int = 0) -> Callable[..., Any]:
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
             slots = builder.bitcast(data(context, builder, sums, values[0]), PAIR.as_pointer())
-            entry = _load_words(builder, builder.gep(data(context, builder, bins, values[1]), [values[2]]), most)
+            entry = _load_words(
+                builder, builder.gep(data(context, builder, bins, values[1]), [values[2]]), most
+            )
             pair = Vector.of(builder, values[4:]).value
             remaining = [builder.append_basic_block() for _ in range(most + 1)]
             jump = builder.switch(values[3], remaining[most])
@@ -64,7 +66,9 @@ def gather(_: Any, sums: Any, base: Any, stream: Any, start: Any, pairs: Any, de
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         def pointed_at(array: Any, line: Any) -> list[Any]:
             offset, origin = _load_words(builder, line, CHAINS), builder.bitcast(array, I8.as_pointer())
-            return [builder.bitcast(builder.gep(origin, [offset(k)]), PAIR.as_pointer()) for k in range(CHAINS)]
+            return [
+                builder.bitcast(builder.gep(origin, [offset(k)]), PAIR.as_pointer()) for k in range(CHAINS)
+            ]
 
         slots = builder.gep(data(context, builder, sums, values[0]), [builder.shl(values[1], I64(1))])
         header = builder.gep(data(context, builder, stream, values[2]), [values[3]])

@@ -34,7 +34,14 @@ def to_panels(table: Table) -> Panels:
 
 @borrowing
 def accumulate_panel(
-    layout: Panels, segment: int, gradients: Array, rows: Array, first: int, last: int, sums: Array, tile: Array
+    layout: Panels,
+    segment: int,
+    gradients: Array,
+    rows: Array,
+    first: int,
+    last: int,
+    sums: Array,
+    tile: Array,
 ) -> None:
     bins, part = layout.bins[segment], sums[layout.bounds[segment] : layout.bounds[segment + 1]]
     features = len(part) // STRIDE

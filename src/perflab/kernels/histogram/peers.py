@@ -46,7 +46,9 @@ def _sklearn(source: Source, node: Node, threads: int) -> Case:
     with _installed():
         from sklearn.ensemble._hist_gradient_boosting.histogram import HistogramBuilder
 
-    builder = HistogramBuilder(np.asfortranarray(source.bins()), 256, *node.gradients.T.copy(), False, threads)
+    builder = HistogramBuilder(
+        np.asfortranarray(source.bins()), 256, *node.gradients.T.copy(), False, threads
+    )
     pin_team(lambda: builder.compute_histograms_brute(node.rows))
 
     def check(result: Any) -> None:
@@ -96,7 +98,9 @@ def _lightgbm(source: Source, node: Node, threads: int, by_column: bool) -> Case
 
     vector, shared = "RKSt6vectorIaSaIaEE", "PNS_19TrainingShareStatesE"
     share_states = method(f"14GetShareStatesILb0ELi0EEE{shared}PfS4_{vector}bbbi")
-    state = ctypes.c_void_p(share_states(handle, gradients, hessians, used_vector, 0, by_column, not by_column, 4))
+    state = ctypes.c_void_p(
+        share_states(handle, gradients, hessians, used_vector, 0, by_column, not by_column, 4)
+    )
     method(f"9InitTrainE{vector}{shared}")(handle, used_vector, state)
 
     def builder(rows: Array, subset: bool) -> Callable[[], object]:
@@ -134,7 +138,13 @@ def _xgboost(source: Source, node: Node, threads: int) -> Case:
     loaded = []
     pin_team(lambda: loaded.append(xgboost.QuantileDMatrix(_raw_values(bins), max_bin=256, nthread=threads)))
     depth, timer = (1, "BuildHist") if node.is_root else (2, "BuildHistogram")
-    settings = {"tree_method": "hist", "max_depth": depth, "max_bin": 256, "nthread": threads, "base_score": 0.5}
+    settings = {
+        "tree_method": "hist",
+        "max_depth": depth,
+        "max_bin": 256,
+        "nthread": threads,
+        "base_score": 0.5,
+    }
     seconds = [0.0]
 
     def grow() -> Any:

@@ -7,7 +7,7 @@ those that join it need a private copy. So the more segments there are, the less
 
 from typing import Any
 
-import numpy as np
+import numba
 from numba import prange
 from numba.extending import overload
 
@@ -86,7 +86,9 @@ def _work(
             target = sums if roles[segment] == _OWNER else private
             if fresh:
                 _clear(target, layout.bounds[segment], layout.bounds[segment + 1])
-            accumulate(layout, segment, gradients, rows, first * block, min(last * block, len(rows)), target, tile)
+            accumulate(
+                layout, segment, gradients, rows, first * block, min(last * block, len(rows)), target, tile
+            )
             item += last - first
 
 
@@ -121,11 +123,24 @@ def build_together(
         for column in range(1 + segments):
             ledger[line, column] = 0
     for k in prange(team):
-        member = np.int64(k)
-        _work(layout, gradients, rows, block, schedule, member, counters, roles[k], team, sums, private[k], tiles[k])
+        member = numba.int64(k)
+        _work(
+            layout,
+            gradients,
+            rows,
+            block,
+            schedule,
+            member,
+            counters,
+            roles[k],
+            team,
+            sums,
+            private[k],
+            tiles[k],
+        )
     visits = 0
     for segment in range(segments):
         visits += counters[1 + segment]
     if visits > segments:
         for k in prange(team):
-            _reduce(layout.bounds, roles, np.int64(k), sums, private)
+            _reduce(layout.bounds, roles, numba.int64(k), sums, private)

@@ -42,7 +42,9 @@ class Source:
             sizes = zip(given, SHAPES[data], strict=True)
             self._shape = [usual if size is None else whole(name, size) for (name, size), usual in sizes]
         elif not Path(data).is_file():
-            raise ValueError(f"data {data!r} is neither a file nor a generated shape; {suggest(data, SHAPES)}")
+            raise ValueError(
+                f"data {data!r} is neither a file nor a generated shape; {suggest(data, SHAPES)}"
+            )
         elif rows is not None or features is not None:
             raise ValueError(f"rows and features set the size of generated data, not of {data}")
         self.name = data, self._shape if data in SHAPES else (str(Path(data).resolve()), stamp(data))

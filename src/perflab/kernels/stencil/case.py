@@ -51,10 +51,14 @@ def case(
 
     def check() -> None:
         inside = lattice.exact_after(steps) if isinstance(lattice, peers.Lbmpy) else (slice(None),) * 3
-        for name, read, values in zip(("density", "velocity"), (lattice.density, lattice.velocity), expected, strict=True):
+        for name, read, values in zip(
+            ("density", "velocity"), (lattice.density, lattice.velocity), expected, strict=True
+        ):
             error = _largest_difference(read()[inside], ring.in_box(values)[inside])
             if not error <= tolerance:
-                raise AssertionError(f"the {name} is off by {error:.3g}, where rounding explains {tolerance:.3g}")
+                raise AssertionError(
+                    f"the {name} is off by {error:.3g}, where rounding explains {tolerance:.3g}"
+                )
 
     updates = math.prod(shape) * steps
     work = {"mlups": Rate(updates / 1e6, "MLUPS")}

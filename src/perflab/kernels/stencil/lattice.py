@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Sequence
-from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,8 +39,10 @@ class Lattice:
         one_of("collision", collision, ["srt"])
         self.dtype = np.dtype(one_of("precision", precision, ["float64", "float32"]))
         self.variant, self.threads = one_of("variant", variant, VARIANTS), whole("threads", threads)
-        if not isinstance(omega, Real) or not 0 < float(omega) < 2:
-            raise ValueError(f"omega must lie between 0 and 2, where the viscosity is positive, not {omega!r}")
+        if not 0 < omega < 2:
+            raise ValueError(
+                f"omega must lie between 0 and 2, where the viscosity is positive, not {omega!r}"
+            )
         self._omega = self.dtype.type(omega)
 
         machine, tuned = this_machine(), variant == "tuned"

@@ -90,8 +90,10 @@ class Lbmpy:
         access = self._streaming.AccessPdfValues(self._stencil, self._pattern, timestep, "in")
         field, views = self._fields[0], {}
         for direction, entry in zip(self._stencil, access.accs, strict=True):
-            window = (slice(1 + int(o), n - 1 + int(o)) for o, n in zip(entry.offsets, field.shape, strict=False))
-            views[tuple(direction)] = field[(*window, int(entry.index[0]))]
+            window = (
+                slice(1 + int(o), n - 1 + int(o)) for o, n in zip(entry.offsets, field.shape, strict=False)
+            )
+            views[tuple(direction)] = field[tuple(window)][..., int(entry.index[0])]
         return [views[tuple(c)] for c in VELOCITIES]
 
     def set_equilibrium(self, density: Array, velocity: Array) -> None:
@@ -104,7 +106,9 @@ class Lbmpy:
                 view[:, :, z] = plane[..., q].T
 
     def advance(self, steps: int) -> None:
-        for kernel in itertools.islice(itertools.cycle(self._kernels), self._done % 2, self._done % 2 + steps):
+        for kernel in itertools.islice(
+            itertools.cycle(self._kernels), self._done % 2, self._done % 2 + steps
+        ):
             kernel(**dict(zip(("source", "target"), self._fields, strict=False)))
             self._fields.reverse()
         self._done += steps
@@ -117,7 +121,9 @@ class Lbmpy:
 
     def velocity(self) -> Array:
         views, density = self._incoming(), self.density()
-        momentum: list[Any] = [sum(int(c) * f for c, f in zip(cs, views, strict=True) if c) for cs in VELOCITIES.T]
+        momentum: list[Any] = [
+            sum(int(c) * f for c, f in zip(cs, views, strict=True) if c) for cs in VELOCITIES.T
+        ]
         return np.stack([(component / density).T for component in momentum]).T
 
 
@@ -126,7 +132,11 @@ def _allocate(shape: tuple[int, int, int], precision: str) -> Array:
     size = np.dtype(precision).itemsize
     line, (nx, ny, nz) = CACHE_LINE // size, shape
     row = (-(-nx // line) + 1) * line
-    population = -(-row * (ny + 2) * (nz + 2) * size // 4096) * 4096 + 3 * CACHE_LINE  # on different cache sets
+    population = (
+        -(-row * (ny + 2) * (nz + 2) * size // 4096) * 4096 + 3 * CACHE_LINE
+    )  # on different cache sets
     memory = zeros((len(VELOCITIES) * population + 4096,), np.uint8)
     strides = size, row * size, row * (ny + 2) * size, population
-    return np.ndarray((nx + 2, ny + 2, nz + 2, len(VELOCITIES)), precision, memory, CACHE_LINE - size, strides)
+    return np.ndarray(
+        (nx + 2, ny + 2, nz + 2, len(VELOCITIES)), precision, memory, CACHE_LINE - size, strides
+    )

@@ -23,7 +23,11 @@ def _roll_box(population: Array, c: Array) -> Array:
 
 
 def evolve(
-    density: Array, velocity: Array, omega: float, steps: int, move: Callable[[Array, Array], Array] = _roll_box
+    density: Array,
+    velocity: Array,
+    omega: float,
+    steps: int,
+    move: Callable[[Array, Array], Array] = _roll_box,
 ) -> tuple[Array, Array]:
     """Density and velocity `steps` after an equilibrium."""
     f = equilibrium(density, velocity)
@@ -44,7 +48,9 @@ class Ring:
 
     def __init__(self, shape: tuple[int, int, int]) -> None:
         self.shape, self.length = shape, math.lcm(*shape)
-        factors = (next(k for k in range(3**axis, 999) if math.gcd(k, n) == 1) for axis, n in enumerate(shape))
+        factors = (
+            next(k for k in range(3**axis, 999) if math.gcd(k, n) == 1) for axis, n in enumerate(shape)
+        )
         self.strides = np.array([k * self.length // n for k, n in zip(factors, shape, strict=True)])
         random = np.random.default_rng(0)
         self.start = random.uniform(0.98, 1.02, self.length), random.uniform(-0.02, 0.02, (self.length, 3))

@@ -50,7 +50,9 @@ def split_threads(nx: int, ny: int, threads: int) -> tuple[int, int]:
 
 def deepest(shape: tuple[int, int], split: tuple[int, int]) -> int:
     """How many steps the regions can shrink."""
-    return min((n // parts // 2 + 1 for n, parts in zip(shape, split, strict=True) if parts > 1), default=2**31)
+    return min(
+        (n // parts // 2 + 1 for n, parts in zip(shape, split, strict=True) if parts > 1), default=2**31
+    )
 
 
 def _spans(length: int, parts: int) -> list[list[Span]]:
@@ -81,7 +83,9 @@ def _locate(field: Array, x: int, y: int, reach: int) -> Row:
 
 
 @borrowing
-def _update(field: Array, here: Row, odd: int, ahead: Row, omega: float, long_lanes: tuple[bool, ...]) -> None:
+def _update(
+    field: Array, here: Row, odd: int, ahead: Row, omega: float, long_lanes: tuple[bool, ...]
+) -> None:
     if odd == 1:
         odd_step(field, here, ahead, omega, long_lanes)
     elif odd == 0:

@@ -1,0 +1,1 @@
+"""From the store to tables, comparisons, figures and the report."""

@@ -1,0 +1,54 @@
+"""Chooses what a figure's x axis, colours, line styles and panels stand for."""
+
+import math
+from dataclasses import dataclass
+
+from perflab.analysis.tables import Row, StudyTable
+from perflab.study.grid import describe
+
+MAX_PANELS, MAX_COLOURS, MAX_STYLES, MAX_CATEGORIES = 12, 7, 4, 40
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    x: str | None
+    numeric: bool
+    colour: str | None
+    style: str | None
+    panels: dict[str, list[Row]]  # by title
+    values: dict[str, list[str]]  # of each axis, in the order of the grid
+    left_out: int  # points for which there is no room
+
+
+def _is_number(label: str) -> bool:
+    try:
+        return math.isfinite(float(label))
+    except ValueError:
+        return False
+
+
+def arrange(table: StudyTable, rows: list[Row], prefer_x: tuple[str, ...]) -> Arrangement:
+    values = {axis: list(dict.fromkeys(row[axis] for row in rows)) for axis in table.axes}
+    varying = [axis for axis in table.axes if len(values[axis]) > 1]
+    numeric = {axis for axis in table.axes if all(map(_is_number, values[axis]))}
+    ranked = sorted(varying, key=lambda axis: (axis not in prefer_x, axis not in numeric, -len(values[axis])))
+    x = next(iter(ranked or [axis for axis in prefer_x if axis in values] or table.axes), None)
+    # What is compared belongs in one panel, and sizes, whose times differ anyway, in panels of their own.
+    rest = sorted(
+        (a for a in varying if a != x), key=lambda axis: (axis not in table.baseline, axis in numeric)
+    )
+    colour = next((axis for axis in rest if len(values[axis]) <= MAX_COLOURS), None)
+    rest = [axis for axis in rest if axis != colour]
+    crowded = math.prod(len(values[axis]) for axis in rest) > MAX_PANELS
+    style = next((axis for axis in rest if crowded and len(values[axis]) <= MAX_STYLES), None)
+    rest = [axis for axis in rest if axis != style]
+    if x and x not in numeric:
+        values[x] = values[x][:MAX_CATEGORIES]
+    shown = set(values[x]) if x else set()
+    panels: dict[str, list[Row]] = {}
+    for row in rows:
+        title = describe({axis: row[axis] for axis in rest}) if rest else ""
+        if (title in panels or len(panels) < MAX_PANELS) and (not x or row[x] in shown):
+            panels.setdefault(title, []).append(row)
+    left_out = len(rows) - sum(map(len, panels.values()))
+    return Arrangement(x, x in numeric, colour, style, panels, values, left_out)

@@ -1,0 +1,183 @@
+"""One row per point and metric, and one per sample."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from perflab import stats
+from perflab.hardware.machine import format_list
+from perflab.measure.evidence import Evidence, deciding_metrics, samples
+from perflab.measure.plan import Plan
+from perflab.measure.records import Records
+from perflab.measure.store import Launch
+from perflab.study import columns
+
+Row = dict[str, Any]
+_UNSCALED = "cpu_time", "max_rss"  # more threads are not meant to lower these
+
+
+@dataclass(frozen=True)
+class Quantity:
+    unit: str
+    lower_is_better: bool
+
+
+def quantities(plan: Plan, rates: dict[str, str]) -> dict[str, Quantity]:
+    """Every metric that a study can have. `rates` are the units of those that its function reported."""
+    known = {name: Quantity(unit, True) for name, unit in columns.BUILT_IN_METRICS.items()}
+    known |= {name: Quantity(unit, False) for name, unit in rates.items()}
+    return known | {name: Quantity(m.unit, m.better == "lower") for name, m in plan.method.metrics.items()}
+
+
+class Summary:
+    def __init__(self, records: Records, cores: int) -> None:
+        self._records, self._cores, self._method = records, cores, records.plan.method
+        self._evidence = records.weigh()
+        self.quantities = quantities(records.plan, records.stored.units)
+
+    def _setback(self, index: int) -> Launch | None:
+        """What is stored is shown, even if the point could not be launched now."""
+        evidence, obstacle = self._evidence[index], self._records.obstacle(index, self._cores)
+        if evidence.setback or (evidence.valid and not (obstacle and obstacle.status == "failed")):
+            return evidence.setback
+        return obstacle or Launch("skipped", "not measured yet")
+
+    def unpermitted(self) -> int:
+        """How many points are bad without the study allowing it."""
+        setbacks = ((self._setback(index), e.point) for index, e in enumerate(self._evidence))
+        bad = (
+            s
+            for s, point in setbacks
+            if s and s.status != "skipped" and not (s.status == "wrong" and point.expect_wrong)
+        )
+        return 0 if self._method.allow_failures else sum(1 for _ in bad)
+
+    def rows(self) -> Iterator[Row]:
+        for index, evidence in enumerate(self._evidence):
+            common = evidence.point.labels | {
+                "failed_launches": evidence.failures,
+                "disturbed_launches": len(evidence.valid) - evidence.clean,
+            }
+            if setback := self._setback(index):
+                verdict = {
+                    "status": setback.status,
+                    "reason": setback.reason,
+                    "launches": 0,
+                    "outlier_launches": 0,
+                }
+                yield common | {"metric": "wall_time", "unit": "s"} | verdict
+                continue
+            status, notes = self._convergence(evidence)
+            for metric, quantity in self.quantities.items():
+                if values := list(evidence.series(metric).values()):
+                    row = (
+                        common | {"metric": metric, "unit": quantity.unit, "status": status} | _spread(values)
+                    )
+                    row["outlier_launches"] = sum(stats.outliers(values, self._method.sampling.precision))
+                    more = [
+                        *self._scaling(evidence, metric, row),
+                        *self._against_baseline(evidence, metric, row),
+                    ]
+                    if row["outlier_launches"]:
+                        more.append(f"{row['outlier_launches']} of the launches are outliers, and are kept")
+                    yield row | {"reason": "; ".join(dict.fromkeys([*notes, *more]))}
+
+    def _convergence(self, evidence: Evidence) -> tuple[str, list[str]]:
+        sampling, notes = self._method.sampling, []
+        width, metric = max((evidence.width(metric), metric) for metric in deciding_metrics(self._method))
+        if width > sampling.precision:
+            reached = (
+                f"{metric} is known to ±{width:.1%}"
+                if width < math.inf
+                else f"{metric} has no finite precision"
+            )
+            notes.append(f"{reached} after {len(evidence.used)} launches, not ±{100 * sampling.precision:g}%")
+        elif evidence.clean < sampling.min_launches:
+            notes.append(
+                f"only {evidence.clean} undisturbed launches of the {sampling.min_launches} asked for"
+            )
+        status = "unconverged" if notes else "ok"
+        if disturbed := len(evidence.valid) - evidence.clean:
+            fate = "left out" if len(evidence.used) == evidence.clean else "had to be used"
+            notes.append(f"{disturbed} launches were disturbed by foreign load, and {fate}")
+        if evidence.failures:
+            notes.append(f"{evidence.failures} earlier launches failed or were wrong")
+        return status, notes
+
+    def _scaling(self, evidence: Evidence, metric: str, row: Row) -> Iterator[str]:
+        """Fills in the speed-up and the efficiency, and yields remarks on them."""
+        if evidence.point.scaling_base is None or metric in _UNSCALED:
+            return
+        base = self._evidence[evidence.point.scaling_base]
+        if not (ratio := evidence.ratio_to(base, metric)):
+            return
+        ideal = evidence.point.workers / base.point.workers
+        ratios = [ratio.value, *(ratio.interval or ())]
+        if self.quantities[metric].lower_is_better:
+            work = ideal if self._method.scaling == "weak" else 1
+            ratios = [work / value for value in ratios]
+        speedup, interval = ratios[0], sorted(ratios[1:]) or [None, None]
+        row.update(
+            speedup=speedup, speedup_low=interval[0], speedup_high=interval[1], efficiency=speedup / ideal
+        )
+        if ideal > 1 and (
+            speedup > ideal * (1 + self._method.sampling.precision) or (interval[0] or 0) > ideal
+        ):
+            yield f"superlinear: a speed-up of {speedup:.3g} on {ideal:g} times the threads; suspect caches or load"
+        yield from _if_unpaired(ratio)
+
+    def _against_baseline(self, evidence: Evidence, metric: str, row: Row) -> Iterator[str]:
+        if evidence.point.baseline is None:
+            return
+        if ratio := evidence.ratio_to(self._evidence[evidence.point.baseline], metric):
+            low, high = ratio.interval or (None, None)
+            verdict = ratio.verdict(self.quantities[metric].lower_is_better, self._method.sampling.precision)
+            row.update(ratio=ratio.value, ratio_low=low, ratio_high=high, verdict=verdict)
+            yield from _if_unpaired(ratio)
+
+    def sample_columns(self) -> dict[str, list[Any]]:
+        """Of every valid launch, disturbed or not. `point` is the index of a sample's point."""
+        table: dict[str, list[Any]] = {name: [] for name in ("point", *columns.SAMPLES)}
+        for index, evidence in enumerate(self._evidence):
+            used = {id(launch) for launch in evidence.used}
+            launches = [] if self._setback(index) else evidence.valid
+            cpus = [format_list(launch.cpus) for launch in launches]
+            for metric, quantity in self.quantities.items():
+                series = evidence.series(metric)
+                flags = (
+                    stats.outliers(list(series.values()), self._method.sampling.precision) if series else []
+                )
+                outlying = {number for number, flag in zip(series, flags, strict=True) if flag}
+                for launch, where in zip(launches, cpus, strict=True):
+                    facts = (
+                        launch.round,
+                        where,
+                        launch.foreign_load,
+                        launch.disturbed,
+                        launch.round in outlying,
+                    )
+                    for value in samples(evidence.point, launch, metric):
+                        cells = index, metric, quantity.unit, *facts, id(launch) in used, launch.calls, value
+                        for column, cell in zip(table.values(), cells, strict=True):
+                            column.append(cell)
+        return table
+
+
+def _if_unpaired(ratio: stats.Ratio) -> list[str]:
+    return (
+        ["its baseline was measured at another time, so the interval allows for drift"] if ratio.drift else []
+    )
+
+
+def _spread(values: list[float]) -> Row:
+    ordered = sorted(values)
+    low, high = stats.median_interval(ordered) or (None, None)
+    shares = {"median": 0.5, "q1": 0.25, "q3": 0.75, "min": 0.0, "max": 1.0}
+    spread = {name: stats.quantile(ordered, share) for name, share in shares.items()}
+    return spread | {
+        "launches": len(values),
+        "ci_low": low,
+        "ci_high": high,
+        "mean": math.fsum(values) / len(values),
+    }

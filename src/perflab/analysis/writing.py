@@ -1,0 +1,63 @@
+"""Writes a summary as CSV and Parquet, and its samples as Parquet."""
+
+import json
+import re
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from perflab.analysis.summary import Summary
+from perflab.analysis.tables import ABOUT, write_csv
+from perflab.files import replacing
+from perflab.measure.layout import Results
+from perflab.measure.plan import Plan
+from perflab.study import columns
+
+_TYPES = {
+    **dict.fromkeys(["metric", "unit", "status", "reason", "verdict", "launch_cpus"], pa.string()),
+    **dict.fromkeys(
+        ["launch_round", "sample_calls", *(n for n in columns.SUMMARY if "launches" in n)], pa.int64()
+    ),
+    **dict.fromkeys(["launch_disturbed", "launch_outlier", "launch_used"], pa.bool_()),
+}
+
+
+def _axis(labels: list[str]) -> Any:
+    """Numbers where that loses nothing of how they were typed, and else text."""
+    distinct = set(labels)
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in distinct):
+        return pa.array(map(int, labels), pa.int64())
+    if all(re.fullmatch(r"-?[0-9]+\.[0-9]+", label) and repr(float(label)) == label for label in distinct):
+        return pa.array(map(float, labels), pa.float64())
+    return pa.array(labels, pa.string())
+
+
+def write_tables(summary: Summary, plan: Plan, results: Results) -> None:
+    names = [*plan.axes, *columns.SUMMARY]
+    rows = [[row.get(name) for name in names] for row in summary.rows()]
+    with replacing(results.summary(plan.study, "csv")) as path:
+        write_csv(path, names, rows)
+    cells = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+    table = {axis: _axis(cells[axis]) for axis in plan.axes}
+    table |= {name: pa.array(cells[name], _TYPES.get(name, pa.float64())) for name in columns.SUMMARY}
+    about = {
+        "axes": plan.axes,
+        "baseline": plan.baseline,
+        "scaling": plan.method.scaling,
+        "precision": plan.method.sampling.precision,
+        "lower_is_better": {name: quantity.lower_is_better for name, quantity in summary.quantities.items()},
+        "unpermitted": summary.unpermitted(),
+        "config": plan.config,
+        "machine": plan.machine,
+    }
+    del rows, cells
+
+    samples = summary.sample_columns()
+    points = pa.array(samples.pop("point"), pa.int64())
+    sampled = {axis: _axis([point.labels[axis] for point in plan.points]).take(points) for axis in plan.axes}
+    sampled |= {name: pa.array(samples.pop(name), _TYPES.get(name, pa.float64())) for name in columns.SAMPLES}
+    with replacing(results.samples(plan.study)) as path:
+        pq.write_table(pa.table(sampled), path)
+    with replacing(results.summary(plan.study)) as path:
+        pq.write_table(pa.table(table, metadata={ABOUT: json.dumps(about)}), path)

@@ -1,0 +1,1 @@
+"""Who runs where: a Machine and a policy give placements. Standard library only."""

@@ -1,0 +1,113 @@
+"""The commands and their options. Each imports what it needs when it runs, so that --help is quick."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from perflab import __version__
+from perflab.errors import LabError, log_to_terminal, one_line
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+Config = Annotated[Path, typer.Argument(help="A YAML file of studies.")]
+
+
+class Format(StrEnum):
+    table = "table"
+    markdown = "markdown"
+    csv = "csv"
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"perflab {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def perflab(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """How fast is this code, how does it scale, and can the number be trusted?"""
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run(context: typer.Context, config: Config) -> None:
+    """Measure a config's studies. Further arguments go to Snakemake; all cores are used by default."""
+    from perflab.cli.run import run_workflow
+
+    run_workflow(config, context.args)
+
+
+@app.command()
+def init(
+    path: Annotated[Path, typer.Argument(help="The file to write, or a folder for it.")] = Path("study.yaml"),
+) -> None:
+    """Write a commented study to start from."""
+    from perflab.cli.init import write_starter
+
+    write_starter(path)
+
+
+@app.command()
+def status(config: Config) -> None:
+    """Say which points are done, pending and stale, and why."""
+    from perflab.cli.status import print_status
+
+    print_status(config)
+
+
+@app.command()
+def hardware(
+    as_json: Annotated[bool, typer.Option("--json", help="Print what machine.json holds.")] = False,
+) -> None:
+    """Describe this machine."""
+    import json
+
+    from perflab.hardware.record import advice, describe, detect
+
+    machine = detect()
+    lines = [*(f"{name:<11}{value}" for name, value in describe(machine).items()), "", *advice(machine)]
+    print(json.dumps(machine, indent=2) if as_json else "\n".join(lines).rstrip())
+
+
+@app.command()
+def compare(
+    old: Annotated[Path, typer.Argument(help="The results folder to compare with.")],
+    new: Annotated[Path, typer.Argument(help="The results folder to judge.")],
+    form: Annotated[Format, typer.Option("--format", help="How to print.")] = Format.table,
+    rerun: Annotated[
+        bool, typer.Option("--rerun", help="Measure both kept builds again, interleaved.")
+    ] = False,
+    drift: Annotated[
+        str, typer.Option(help="How much runs at different times may differ for no reason.")
+    ] = "5%",
+) -> None:
+    """Judge each point and metric of NEW against OLD. Exits with 1 on a regression."""
+    from perflab.cli.compare import print_comparison
+
+    if print_comparison(old, new, form.value, rerun, drift):
+        raise typer.Exit(1)
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of a config, for editors."""
+    from perflab.cli.init import json_schema
+
+    print(json_schema(), end="")
+
+
+def main() -> None:
+    log_to_terminal()
+    try:
+        app()
+    except (LabError, OSError) as error:
+        print(one_line(error), file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,103 @@
+"""`perflab compare`."""
+
+import csv
+import re
+import sys
+from collections import Counter
+from pathlib import Path
+
+from perflab.analysis.comparison import Change, judge, shared_studies, stored_changes
+from perflab.analysis.tables import read_table, spreadsheet_rows
+from perflab.analysis.terminal import print_rows
+from perflab.analysis.wording import estimate
+from perflab.errors import LabError
+from perflab.hardware.record import machine_class
+from perflab.measure.layout import Results
+from perflab.study.schema import parse_share
+
+
+def print_comparison(old_folder: Path, new_folder: Path, form: str, rerun: bool, drift: str) -> bool:
+    """Returns whether anything is worse."""
+    old, new = Results(old_folder), Results(new_folder)
+    try:
+        allowance = parse_share(drift)
+    except ValueError as error:
+        raise LabError(f"--drift: {error}") from None
+    changes: list[Change] = []
+    for study in shared_studies(old, new):
+        if rerun:
+            from perflab.analysis.rerun import rerun_changes
+
+            changes += rerun_changes(old, new, study)
+            continue
+        changes += stored_changes(old, new, study, allowance)
+        before, after = (machine_class(read_table(results, study).machine) for results in (old, new))
+        if before != after:
+            differing = ", ".join(name for name in after if before.get(name) != after[name])
+            print(f"{study}: the two machines differ in {differing}", file=sys.stderr)
+    for study in sorted({*old.studies()} ^ {*new.studies()}):
+        print(f"{study}: only one of the folders has this study", file=sys.stderr)
+    changes = judge(changes)
+    {"table": _table, "markdown": _markdown, "csv": _csv}[form](changes)
+    return any(change.verdict == "worse" for change in changes)
+
+
+def _ratio(change: Change) -> tuple[float | None, float | None, float | None]:
+    low, high = (change.ratio and change.ratio.interval) or (None, None)
+    return change.ratio.value if change.ratio else None, low, high
+
+
+def _cells(change: Change) -> dict[str, str]:
+    return {
+        "study": change.study,
+        "point": change.point,
+        "metric": change.metric,
+        "old": estimate(change.old, unit=change.unit),
+        "new": estimate(change.new, unit=change.unit),
+        "new / old [95%]": estimate(*_ratio(change)),
+        "verdict": change.verdict,
+        "note": change.note,
+    }
+
+
+def _tally(changes: list[Change]) -> str:
+    return ", ".join(
+        f"{count} {verdict}" for verdict, count in Counter(c.verdict for c in changes).most_common()
+    )
+
+
+def _table(changes: list[Change]) -> None:
+    print_rows([_cells(change) for change in changes])
+    print(_tally(changes))
+
+
+def _markdown(changes: list[Change]) -> None:
+    def escaped(text: str) -> str:
+        text = re.sub(
+            r"[\\`*|$~!]|(?<![^\W_])_|_(?![^\W_])|\[(?![\d.]+[,%e])", r"\\\g<0>", " ".join(text.split())
+        )
+        return text.replace("&", "&amp;").replace("<", "&lt;").replace("](", "]\\(")
+
+    rows = [_cells(change) for change in changes]
+    for cells in (rows[0], ["---"] * len(rows[0]), *(map(escaped, row.values()) for row in rows)):
+        print(f"| {' | '.join(cells)} |")
+    print(f"\n{_tally(changes)}")
+
+
+def _csv(changes: list[Change]) -> None:
+    taken = "study", "old", "new"  # the other columns are the summary's, which no axis can be named after
+    axes = list(dict.fromkeys(axis for change in changes for axis in change.labels))
+    names = [
+        "study",
+        *(f"axis {axis}" if axis in taken else axis for axis in axes),
+        "metric",
+        "unit",
+        "old",
+        "new",
+    ]
+    rows = (
+        [c.study, *map(c.labels.get, axes), c.metric, c.unit, c.old, c.new, *_ratio(c), c.verdict, c.note]
+        for c in changes
+    )
+    names += ["ratio", "ratio_low", "ratio_high", "verdict", "reason"]
+    csv.writer(sys.stdout, lineterminator="\n").writerows(spreadsheet_rows(names, rows))

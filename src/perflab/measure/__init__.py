@@ -1,0 +1,1 @@
+"""Measuring: plans, identities, launches, rounds and the store."""

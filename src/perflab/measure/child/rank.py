@@ -1,0 +1,45 @@
+"""Stands between an MPI launcher and one rank: pins it, and reports what it used.
+
+Under srun a rank is no descendant of the lab, so nothing else could see its CPU time, memory or affinity.
+"""
+
+import marshal
+import os
+import signal
+import sys
+
+from perflab.measure.child import processes
+from perflab.measure.child.spawner import spawn
+
+_RANK_VARIABLES = "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"
+
+
+def pinning(cpus: str, with_openmp: bool) -> dict[str, str]:
+    """The variables that tell a process its CPUs, given as `0,1`."""
+    places = {"OMP_PLACES": ",".join(f"{{{cpu}}}" for cpu in cpus.split(",")), "OMP_PROC_BIND": "true"}
+    return {"PERFLAB_CPUS": cpus} | (places if with_openmp else {})
+
+
+def main() -> None:
+    """Arguments: the report's folder, the ranks' CPUs as `0,1;2,3`, how to pin, and the program's words."""
+    folder, placement, mode, program, *argv = sys.argv[1:]
+    rank = next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), None)
+    if rank is None:
+        sys.exit(f"the launcher set none of {', '.join(_RANK_VARIABLES)}")
+    cpus = placement.split(";")[rank]
+    os.sched_setaffinity(0, map(int, cpus.split(",")))
+    variables = {} if mode == "none" else pinning(cpus, mode == "openmp")
+    pid = spawn(program, argv, variables | dict(os.environ), False)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda number, _: os.kill(pid, number))
+    allowed = set()
+    signal.signal(signal.SIGALRM, lambda *_: allowed.update(processes.look_at([pid])[0]))
+    signal.setitimer(signal.ITIMER_REAL, 0.05, 1.0)
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    allowed |= os.sched_getaffinity(pid)
+    _, status, usage = os.wait4(pid, 0)
+    with open(f"{folder}/rank-{rank}", "wb") as report:
+        marshal.dump((sorted(allowed), usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10), report)
+    code = os.waitstatus_to_exitcode(status)
+    os._exit(code if code >= 0 else 128 - code)

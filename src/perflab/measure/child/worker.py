@@ -1,0 +1,130 @@
+"""One launch of a function: set it up, check it, time it, and write what happened to a file."""
+
+import gc
+import importlib
+import importlib.util
+import inspect
+import json
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from perflab.case import Skip
+from perflab.measure.child import processes
+from perflab.measure.child.timing import WrongAnswer, time_function
+
+_HARMLESS_THREADS = ("jemalloc_bg_thd\n",)  # PyArrow's allocator, which is made to survive a fork
+
+
+def load(target: str) -> Callable[..., Any]:
+    """`file.py:name` sees its neighbours as a script would; `module:name` sees the study's folder."""
+    place, _, name = target.rpartition(":")
+    if not place.endswith(".py"):
+        if not place.startswith("perflab."):
+            sys.path.insert(0, os.getcwd())
+        return getattr(importlib.import_module(place), name)  # type: ignore[no-any-return]
+    path = Path(place).absolute()
+    packages = [folder for folder in path.parents if _is_package(folder, path)]
+    sys.path[:0] = [str(path.parent), *(str(top.parent) for top in packages[-1:])]
+    parts = [*(folder.name for folder in reversed(packages)), path.stem]
+    module_name = ".".join(parts) + "_" * (".".join(parts) in sys.modules)
+    spec: Any = importlib.util.spec_from_file_location(module_name, path)
+    module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    return getattr(module, name)  # type: ignore[no-any-return]
+
+
+def _is_package(folder: Path, file: Path) -> bool:
+    return all((p / "__init__.py").exists() for p in file.parents if p.is_relative_to(folder))
+
+
+def forker(target: str, private: list[int]) -> Callable[[str], int] | None:
+    """Imports the function. None if that started threads or processes, which a fork would leave behind."""
+    function = load(target)
+    sys.stdout.flush()
+    if (trial := os.fork()) == 0:  # OpenBLAS ends its threads before a fork, and starts them anew on demand
+        os._exit(0)
+    os.waitpid(trial, 0)
+    names = (Path(f"/proc/self/task/{thread}/comm").read_text() for thread in processes.threads(os.getpid()))
+    numba_threads = getattr(sys.modules.get("numba.np.ufunc.parallel"), "_is_initialized", False)
+    if (
+        sum(name not in _HARMLESS_THREADS for name in names) > 1
+        or numba_threads
+        or processes.children(os.getpid())
+    ):
+        return None
+    gc.freeze()  # or each fork's first collection would copy the whole heap
+
+    def fork(job: str) -> int:
+        if pid := os.fork():
+            return pid
+        code = 1
+        try:
+            os.setsid()
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())
+            for descriptor in private:
+                os.close(descriptor)
+            details = json.loads(job)
+            os.environ.update(details["env"])
+            if "numba" in sys.modules:
+                sys.modules["numba"].config.reload_config()
+            work(function, details)
+            code = 0
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            sys.stdout.flush()
+            os._exit(code)
+
+    return fork
+
+
+def work(function: Callable[..., Any], job: dict[str, Any]) -> None:
+    rank, agree = 0, float
+    if job["ranks"] > 1:
+        rank, agree = _join_ranks(job["ranks"])
+    try:
+        report = time_function(_bound(function, job["arguments"]), job, agree)
+    except Skip as skip:
+        report = {"status": "skipped", "reason": str(skip)}
+    except WrongAnswer as wrong:
+        report = {"status": "wrong", "reason": str(wrong)}
+    except (Exception, SystemExit) as error:
+        traceback.print_exc()
+        report = {"status": "failed", "reason": f"{type(error).__name__}: {error}"}
+    report["cpus"] = sorted(processes.look_at([os.getpid()])[0])
+    if rank == 0 or "status" in report:
+        Path(job["report"]).write_text(json.dumps(report))
+    if "status" in report and job["ranks"] > 1:  # the others may be waiting for this one
+        sys.stdout.flush()
+        sys.modules["mpi4py.MPI"].COMM_WORLD.Abort(1)
+
+
+def _join_ranks(ranks: int) -> tuple[int, Any]:
+    from mpi4py import MPI
+
+    if MPI.COMM_WORLD.size != ranks:
+        sys.exit(
+            f"MPI's world has {MPI.COMM_WORLD.size} of the {ranks} ranks: the launcher is of another MPI"
+        )
+    return MPI.COMM_WORLD.rank, lambda value: MPI.COMM_WORLD.allreduce(value, MPI.MAX)
+
+
+def _bound(
+    function: Callable[..., Any], values: dict[str, Any]
+) -> tuple[Callable[..., Any], list[Any], dict[str, Any]]:
+    """The function and the arguments that its signature names."""
+    parameters = inspect.signature(function).parameters.values()
+    positional = [values.get(p.name, p.default) for p in parameters if p.kind is p.POSITIONAL_ONLY]
+    takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    named = {p.name for p in parameters if p.kind is not p.POSITIONAL_ONLY}
+    return function, positional, {name: value for name, value in values.items() if takes_all or name in named}
+
+
+def main() -> None:
+    """A launch that cannot be a fork. Arguments: the function and the job."""
+    work(load(sys.argv[1]), json.loads(sys.argv[2]))

@@ -1,0 +1,122 @@
+"""From a point to the words and the environment that start it."""
+
+import functools
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from perflab.measure.child.rank import pinning
+from perflab.measure.plan import Plan, Point
+from perflab.measure.turns import INSIDE_A_TURN
+from perflab.study import template
+from perflab.study.values import Text
+
+# Snakemake overwrites most of these with a job's share of the cores, so inherited ones mean nothing.
+THREAD_VARIABLES = (
+    *(
+        f"{name}_NUM_THREADS"
+        for name in ("OMP", "OPENBLAS", "MKL", "GOTO", "NUMEXPR", "BLIS", "NUMBA", "RAYON", "JULIA")
+    ),
+    "VECLIB_MAXIMUM_THREADS",
+)
+_PINNING_VARIABLES = "OMP_PLACES", "OMP_PROC_BIND", "GOMP_CPU_AFFINITY", "KMP_AFFINITY", "PERFLAB_CPUS"
+_LAUNCHERS = "mpiexec", "mpirun", "srun"
+_PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
+
+
+def inherited_environment() -> dict[str, str]:
+    """The lab's own, less what would contradict a placement."""
+    dropped = {*THREAD_VARIABLES, *_PINNING_VARIABLES}
+    return {name: value for name, value in os.environ.items() if name not in dropped} | {INSIDE_A_TURN: "1"}
+
+
+def is_python(word: str) -> bool:
+    return bool(_PYTHON.fullmatch(os.path.basename(word)))
+
+
+def runs_python(program: str) -> bool:
+    """Whether it is a script whose first line names Python."""
+    with open(program, "rb") as stream:
+        start = stream.readline(200)
+    return start.startswith(b"#!") and b"python" in start
+
+
+@functools.cache
+def find_program(word: str, folder: Path, search: str | None) -> str | None:
+    """On PATH, and then beside the lab's Python, where an MPI from a wheel keeps its launcher."""
+    if "/" in word:
+        return str(folder / word) if (folder / word).is_file() else None
+    places = [*(search or os.environ.get("PATH", os.defpath)).split(":"), os.path.dirname(sys.executable)]
+    return shutil.which(word, path=":".join(str(folder / place) for place in places))
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A point of a plan, with the executable that was built for it."""
+
+    plan: Plan
+    point: Point
+    exe: str = ""
+
+    @property
+    def values(self) -> Mapping[str, Text]:
+        return self.point.values | {"exe": self.exe, "python": sys.executable}
+
+    def words(self, command: template.Template) -> list[str]:
+        return template.arguments(command, self.values, self.plan.method.shell)
+
+    def mentioned(self, command: template.Template | None) -> list[str]:
+        return template.mentioned(command, self.values, self.plan.method.shell) if command else []
+
+    @property
+    def study_variables(self) -> dict[str, str]:
+        return {name: template.fill(text, self.values) for name, text in self.plan.method.env.items()}
+
+    def program(self, word: str) -> str | None:
+        return find_program(word, self.plan.folder, self.study_variables.get("PATH"))
+
+    def launcher(self) -> list[str]:
+        """Empty without ranks, and for a command that calls a launcher itself."""
+        method = self.plan.method
+        if not self.point.ranks or any(
+            os.path.basename(w) in _LAUNCHERS for w in self.mentioned(method.command)
+        ):
+            return []
+        if method.launcher:
+            return template.arguments(method.launcher, self.values)
+        if "SLURM_JOB_ID" in os.environ:
+            return ["srun", "--overlap", "--nodes=1", "--cpu-bind=none", f"--ntasks={self.point.ranks}"]
+        return ["mpiexec", "-n", str(self.point.ranks)]
+
+    def pinning_mode(self) -> str:
+        """Under OMP_PROC_BIND, each OpenMP runtime that Python loads would confine all threads to one CPU."""
+        if not self.point.pinned:
+            return "none"
+        words = self.mentioned(self.plan.method.command)
+        if not words or any(map(is_python, words)) or _is_python_script(self.program(words[0])):
+            return "process"
+        return "openmp"
+
+    def variables(self) -> dict[str, str]:
+        """All that is set for the launch. The study's own `env` has the last word."""
+        point = self.point
+        variables: dict[str, str] = {}
+        if point.threads:
+            variables |= dict.fromkeys(THREAD_VARIABLES, str(point.threads))
+        if "schedule" in point.values:
+            variables["OMP_SCHEDULE"] = str(point.values["schedule"])
+        if point.ranks:  # Open MPI 4 and 5 would bind each rank to a core of their own choice
+            variables["OMPI_MCA_hwloc_base_binding_policy"] = "none"
+            variables["PRTE_MCA_hwloc_default_binding_policy"] = "none"
+        elif (mode := self.pinning_mode()) != "none":
+            variables |= pinning(",".join(map(str, point.cpus[0])), mode == "openmp")
+        return variables | self.study_variables
+
+
+@functools.cache
+def _is_python_script(program: str | None) -> bool:
+    return program is not None and os.access(program, os.R_OK) and runs_python(program)

@@ -1,0 +1,59 @@
+"""Says how far a study is, and how long the rest will take."""
+
+import logging
+import sys
+import time
+
+_INTERVAL = 10.0  # seconds between lines where they cannot overwrite each other
+log = logging.getLogger("perflab")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+class Progress:
+    def __init__(self, study: str, budget: float) -> None:
+        self._study, self._budget, self._start = study, budget, time.monotonic()
+        self._live = sys.stderr.isatty()
+        self._shown = self._start - _INTERVAL + 1
+        self._cost: dict[int, float] = {}  # the seconds of each point's last launch
+        self.launches = self._round = self._open = 0
+        self._left = self._unknown = self._certain = 0.0
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._start
+
+    def begin_round(self, wanted: dict[int, int], certain: int) -> None:
+        """`wanted` are the launches that each point may still need; `certain` of them all ignore the budget."""
+        self._round, self._open, self._wanted = self._round + 1, len(wanted), wanted
+        self._certain = certain / sum(wanted.values())
+        self._left = sum(count * self._cost.get(index, 0) for index, count in wanted.items())
+        self._unknown = sum(count for index, count in wanted.items() if index not in self._cost)
+
+    def launched(self, index: int, seconds: float) -> None:
+        self.launches += 1
+        if index not in self._cost:
+            self._unknown -= self._wanted[index]
+            self._left += self._wanted[index] * seconds
+        self._left -= self._cost.get(index, seconds)
+        self._cost[index] = seconds
+        if time.monotonic() - self._shown < (0.5 if self._live else _INTERVAL):
+            return
+        self._shown = time.monotonic()
+        left = max(0.0, self._left) + self._unknown * self.elapsed / self.launches
+        left = max(self._certain * left, min(left, self._budget - self.elapsed))
+        counts = f"round {self._round}, {self._open} points open, {self.launches} launches made"
+        line = f"{self._study}: {counts}, about {duration(left)} left"
+        if self._live:
+            print(f"\r{line}\x1b[K\r", end="", file=sys.stderr, flush=True)
+        else:
+            log.info(line)
+
+    def say(self, message: str) -> None:
+        if self._live:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+        log.info(f"{self._study}: {message}")

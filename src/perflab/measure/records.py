@@ -1,0 +1,63 @@
+"""A plan joined with the store: each point's key, and the launches that bear it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from perflab.files import digest
+from perflab.measure.evidence import Evidence, weigh
+from perflab.measure.identity.keys import point_parts
+from perflab.measure.layout import Results
+from perflab.measure.plan import Plan
+from perflab.measure.prepare import Prepared, Setup
+from perflab.measure.store import Launch, read_store, without
+
+
+class Records:
+    def __init__(self, plan: Plan, prepared: Prepared, store: Path) -> None:
+        self.plan, self.prepared, self.stored = plan, prepared, read_store(store)
+        outputs = self.stored.outputs
+        self._contexts = {name: without(setup.context, outputs) for name, setup in prepared.setups.items()}
+        digests = {name: digest(context) for name, context in self._contexts.items()}
+        # A launch from before a file was known to be an output still has that file in its context.
+        aliases: dict[str, list[str]] = {}
+        for name, context in self.stored.contexts.items():
+            aliases.setdefault(digest(without(context, outputs)), []).append(name)
+        self.keys = [
+            (digest(point_parts(point)), digests[setup])
+            for point, setup in zip(plan.points, prepared.points, strict=True)
+        ]
+        self.histories: list[list[Launch]] = []
+        self.budgets: list[float] = []
+        for point, context_digest in self.keys:
+            stored_keys = [(point, alias) for alias in aliases.get(context_digest, ())]
+            launches = (launch for key in stored_keys for launch in self.stored.launches.get(key, ()))
+            self.histories.append(sorted(launches, key=lambda launch: launch.run))
+            self.budgets.append(max((self.stored.budgets.get(key, 0.0) for key in stored_keys), default=0.0))
+
+    @staticmethod
+    def read(results: Results, study: str) -> "Records":
+        return Records(
+            Plan.read(results.plan(study)), Prepared.read(results.prepared(study)), results.store(study)
+        )
+
+    def setup(self, index: int) -> Setup:
+        return self.prepared.setups[self.prepared.points[index]]
+
+    def parts(self, index: int) -> tuple[dict[str, Any], dict[str, Any]]:
+        return point_parts(self.plan.points[index]), self._contexts[self.prepared.points[index]]
+
+    def weigh(self, histories: Sequence[Sequence[Launch]] | None = None) -> list[Evidence]:
+        return weigh(self.plan, self.histories if histories is None else histories)
+
+    def obstacle(self, index: int, cores: int) -> Launch | None:
+        """What keeps a point from being launched, in the shape of a launch."""
+        point = self.plan.points[index]
+        if not point.cpus:
+            return Launch(
+                "skipped", f"needs {point.workers} cores; the machine has {self.plan.machine['cpus']}"
+            )
+        if point.workers > cores:
+            return Launch("skipped", f"needs {point.workers} cores; --cores gave {cores}")
+        problem = self.setup(index).build.problem
+        return Launch("failed", problem) if problem else None

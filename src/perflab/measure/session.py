@@ -1,0 +1,71 @@
+"""Measures a prepared study: what lies between the rounds, the launcher and the store."""
+
+import logging
+from contextlib import closing
+
+from perflab.measure.evidence import BAD
+from perflab.measure.guard import Guard, edited
+from perflab.measure.invocation import Invocation
+from perflab.measure.launcher import Launcher
+from perflab.measure.layout import Results
+from perflab.measure.prepare import exe_path
+from perflab.measure.records import Records
+from perflab.measure.rounds import open_points, run_rounds
+from perflab.measure.store import Launch, Writer
+from perflab.study.grid import MEANINGFUL, describe
+
+log = logging.getLogger("perflab")
+
+
+def invocations(records: Records, results: Results) -> list[Invocation]:
+    plan = records.plan
+    exes = {name: exe_path(results, plan, setup.build) for name, setup in records.prepared.setups.items()}
+    return [
+        Invocation(plan, point, exes[name])
+        for point, name in zip(plan.points, records.prepared.points, strict=True)
+    ]
+
+
+def measure(
+    records: Records, calls: list[Invocation], writer: Writer, launcher: Launcher, cores: int
+) -> None:
+    guard, announced = Guard(records.prepared, records.stored.outputs), set(records.stored.units)
+
+    def launching(index: int, warmups: int) -> tuple[Launch, dict[str, object]]:
+        call, setup = calls[index], records.setup(index)
+        for _ in range(1 + warmups):
+            launch = launcher.launch(call)
+            if launch.status != "ok":
+                break
+        guard.require_same_code(setup)
+        wrote = guard.created(index, call)
+        # A file that changes again with one more launch is the workload's own output.
+        if changed := guard.changed_data(setup):
+            launcher.launch(call)
+            if stranger := next(iter({*changed} - {*guard.changed_data(setup)}), None):
+                raise edited(stranger)
+        guard.outputs.update(wrote, changed)
+        units = {name: unit for name, unit in launcher.units.items() if name not in announced}
+        announced.update(units)
+        return launch, {"wrote": wrote + changed, "units": units}
+
+    with closing(writer), closing(launcher):
+        run_rounds(records, cores, writer, launching, launcher.end_round)
+
+
+def warm_caches(records: Records, results: Results, launcher: Launcher, cores: int) -> None:
+    """Has a kernel make its data and compile its code, once for all points that share them."""
+    if not records.plan.method.kernel:
+        return
+    calls = invocations(records, results)
+    pending = open_points(records, records.weigh(), cores, records.stored.runs + 1, False)
+    distinct = {}
+    for index in sorted(pending, key=lambda index: calls[index].point.workers):
+        point = calls[index].point
+        shared = {name: value for name, value in point.values.items() if name not in MEANINGFUL}
+        distinct[repr((shared, point.workers > 1))] = calls[index]
+    if distinct:
+        log.info(f"{records.plan.study}: preparing data and compiling")
+    for call in distinct.values():
+        if (launch := launcher.launch(call, only_prepare=True)).status in BAD:
+            log.debug(f"{describe(call.point.labels)}: {launch.reason}")  # measuring will record it

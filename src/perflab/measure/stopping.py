@@ -1,0 +1,35 @@
+"""The stopping rule: which points need another launch."""
+
+import math
+from collections.abc import Sequence
+
+from perflab.measure.evidence import Evidence, deciding_metrics
+from perflab.measure.plan import Point
+from perflab.study.schema import Method
+
+
+def bases(point: Point) -> list[int]:
+    return [base for base in (point.scaling_base, point.baseline) if base is not None]
+
+
+def launches_wanted(method: Method, all_evidence: Sequence[Evidence], index: int, out_of_time: bool) -> int:
+    """An estimate of how many more a point needs, if it is going well; 0 once it is done.
+
+    It looks at the width of intervals and never at a verdict, which would be testing until it passes.
+    """
+    sampling, evidence = method.sampling, all_evidence[index]
+    made = len(evidence.valid)
+    if out_of_time or made < sampling.min_launches:
+        return max(0, sampling.min_launches - made)
+    # A disturbed launch is repeated, but a machine that is always busy must not hold up the run for ever.
+    allowed = min(sampling.max_launches - evidence.clean, 2 * sampling.max_launches - made)
+    if allowed <= 0 or evidence.clean < sampling.min_launches:
+        return max(0, min(allowed, sampling.min_launches - evidence.clean))
+    width = 0.0
+    for metric in deciding_metrics(method):
+        ratios = (evidence.ratio_to(all_evidence[base], metric) for base in bases(evidence.point))
+        width = max(width, evidence.width(metric), *(r.reach for r in ratios if r and not r.drift))
+    if width <= sampling.precision:
+        return 0
+    shortfall = min(width / (sampling.precision or 1e-9), 1e6)
+    return min(allowed, math.ceil(evidence.clean * (shortfall**2 - 1)))

@@ -1,0 +1,1 @@
+"""What to measure: the study language, from a YAML file to points."""

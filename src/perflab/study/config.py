@@ -1,0 +1,100 @@
+"""From a file to checked studies. Every error names the file, the key and the way out."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from perflab.errors import LabError, suggest
+from perflab.files import digest
+from perflab.study import schema
+from perflab.study.document import read_document
+from perflab.study.grid import KeyedError
+from perflab.study.rules import check_study
+
+CALIBRATION = "calibration"
+RESERVED_NAMES = "store", "logs", "cache", CALIBRATION, "machine.json", "calibration.json", "report.html"
+_SECTIONS: dict[str, type[schema.Section]] = {
+    "sampling": schema.Sampling,
+    "check": schema.Check,
+    "metrics": schema.Metric,
+}
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A study and where it was written."""
+
+    name: str
+    file: Path
+    study: schema.Study
+
+    @property
+    def folder(self) -> Path:
+        return self.file.absolute().parent
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([str(self.folder), repr(self.study)])
+
+    @contextmanager
+    def errors_named(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyedError as error:
+            raise LabError(
+                f"{self.file}: studies.{self.name}{'.' * bool(error.key)}{error.key}: {error}"
+            ) from None
+
+
+def read_config(path: Path) -> tuple[Path, list[Definition]]:
+    """The results folder and the studies."""
+    document = read_document(path)
+    if not isinstance(document, dict):
+        raise LabError(f"{path}: a config is a mapping with the key `studies`; `perflab init` writes one")
+    try:
+        # As in Compose files, top-level keys that start with x- hold anchors.
+        config = schema.Config.model_validate({k: v for k, v in document.items() if not k.startswith("x-")})
+    except ValidationError as error:
+        problems = sorted(error.errors(include_url=False), key=lambda p: p["type"] != "extra_forbidden")
+        raise LabError(f"{path}: {_explain(problems[0], document)}") from None
+    definitions = [Definition(name, path, study) for name, study in config.studies.items()]
+    for definition in definitions:
+        with definition.errors_named():
+            if (
+                not re.fullmatch(r"\w([\w.+ -]{0,99}\w)?", definition.name)
+                or definition.name in RESERVED_NAMES
+            ):
+                rule = f"letters, digits, spaces and _ . + -, and none of {', '.join(RESERVED_NAMES)}"
+                raise KeyedError("", f"a study's name is a folder of the results: use {rule}")
+            check_study(definition.study, definition.folder)
+    return Path(config.results).expanduser(), definitions
+
+
+def _explain(problem: Any, document: Any) -> str:
+    place = list(problem["loc"])
+    if (
+        place[2:3] == ["grid"]
+        and len(place) > 3
+        and not isinstance(document["studies"][place[1]]["grid"], list)
+    ):
+        del place[3]
+    key, given = ".".join(map(str, place)), problem["input"]
+    if problem["type"] == "extra_forbidden":
+        section = (
+            schema.Config if len(place) == 1 else schema.Study if len(place) == 3 else _SECTIONS[place[2]]
+        )
+        return f"{key}: unknown key; {suggest(place[-1], section.model_fields)}"
+    if problem["type"] == "missing":
+        return f"{key}: this key is required"
+    if problem["type"] == "value_error":
+        return f"{key}: {problem['ctx']['error']}"
+    if problem["type"] in ("model_type", "dict_type"):
+        return f"{key}: expected `key: value` entries, not {given!r:.60}"
+    if problem["type"] == "string_type" and isinstance(given, dict):
+        return f"{key}: YAML reads this as a mapping; put quotes round it"
+    return f"{key}: {problem['msg'].replace('Input should', 'should')}, not {given!r:.60}"

@@ -1,0 +1,163 @@
+"""What a study must satisfy beyond its schema, as far as that shows without a machine."""
+
+import ast
+import math
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import perflab
+from perflab.errors import suggest
+from perflab.study import columns, template
+from perflab.study.expressions import CONSTANTS, Expression
+from perflab.study.grid import MEANINGFUL, KeyedError, at_key, require_few_enough
+from perflab.study.schema import Study
+
+_RESERVED = {
+    **dict.fromkeys([*columns.SUMMARY, *columns.SAMPLES], "a column of the result tables"),
+    **dict.fromkeys(["exe", "python"], "a built-in placeholder"),
+    **dict.fromkeys(["machine", *CONSTANTS], "a built-in name of expressions"),
+}
+
+
+def check_study(study: Study, folder: Path) -> None:
+    if sum(workload is not None for workload in (study.command, study.function, study.kernel)) != 1:
+        raise KeyedError("", "a study has exactly one of command, function and kernel")
+    if not study.grid:
+        raise KeyedError("grid", "the list of grids is empty")
+    require_few_enough(
+        sum(math.prod(1 if isinstance(a, str) else len(a) for a in g.values()) for g in study.grid)
+    )
+    _check_names(study)
+    used = set()
+    for grid in study.grid:
+        used |= _check_references(study, {*study.params, *grid})
+    _check_judgement(study)
+    _check_sources(study, folder)
+    if study.target:
+        _check_function(study, folder, used)
+
+
+def _check_names(study: Study) -> None:
+    for key, names in (("grid", study.axes), ("params", study.params), ("derive", study.derive)):
+        for name in names:
+            if not name.isidentifier():
+                raise KeyedError(f"{key}.{name}", "a name has letters, digits and _ only, and no digit first")
+            if name in _RESERVED and (key == "grid" or "column" not in _RESERVED[name]):
+                raise KeyedError(f"{key}.{name}", f"{name} is {_RESERVED[name]}; choose another name")
+    for name in study.derive:
+        if name in study.params or name in study.axes:
+            raise KeyedError(f"derive.{name}", f"{name} is already an axis or a parameter")
+    for name in study.params:
+        if all(name in grid for grid in study.grid):
+            raise KeyedError(f"params.{name}", f"{name} is also an axis; keep one of the two")
+    for name in study.env:
+        if not name or "=" in name:
+            raise KeyedError(f"env.{name}", "not the name of a variable")
+    for name in set(study.metrics) & set(columns.BUILT_IN_METRICS):
+        raise KeyedError(f"metrics.{name}", f"{name} is measured by the lab; choose another name")
+
+
+def templates(study: Study) -> Iterator[tuple[str, template.Template]]:
+    for key in ("command", "build", "launcher"):
+        if text := getattr(study, key):
+            yield key, text
+    yield from ((f"env.{name}", text) for name, text in study.env.items())
+
+
+def _check_references(study: Study, defined: set[str]) -> set[str]:
+    """Returns the names that something refers to."""
+    used: set[str] = set()
+
+    def require(key: str, kind: str, names: Collection[str], known: Collection[str]) -> None:
+        for name in names:
+            if name not in known:
+                way_out = "one of the grids lacks it" if name in study.axes else suggest(name, known)
+                way_out = "it needs a `build:`" if name == "exe" else way_out
+                raise KeyedError(key, f"unknown {kind.format(name)}; {way_out}")
+        used.update(names)
+
+    expressions = [(f"derive.{name}", text) for name, text in study.derive.items()]
+    expressions += [("where", study.where or "true"), ("expect_wrong", study.expect_wrong or "true")]
+    expressions += [(f"metrics.{name}.work", metric.work or "0") for name, metric in study.metrics.items()]
+    for key, text in expressions:
+        with at_key(key):
+            names = Expression(text).names
+        require(key, "name {}", names, {*defined, "machine"})
+        if key.startswith("derive."):
+            defined.add(key.removeprefix("derive."))
+    for key, command in templates(study):
+        if isinstance(command, str) and "." not in key and (key == "launcher" or not study.shell):
+            with at_key(key):
+                template.split(command)
+        known = {*defined, "python", *["exe"] * bool(study.build)}
+        require(key, "placeholder {{{}}}", template.placeholders(command), known)
+    if study.check and study.check.expected:
+        require("check.expected", "placeholder {{{}}}", template.placeholders(study.check.expected), defined)
+    return used
+
+
+def _check_judgement(study: Study) -> None:
+    for axis in study.baseline:
+        if axis not in study.axes:
+            raise KeyedError(f"baseline.{axis}", f"not an axis; {suggest(axis, study.axes)}")
+    if not (check := study.check):
+        return
+    for axis in check.same_across:
+        if axis not in (*study.axes, *study.params):
+            raise KeyedError("check.same_across", f"{axis} is not an axis; {suggest(axis, study.axes)}")
+    if check.regex is None and not study.function:
+        raise KeyedError("check", "a regex is needed to find the answer in the output")
+    if check.regex is None and check.expected is None and not check.same_across:
+        raise KeyedError("check", "nothing is checked; give regex, expected or same_across")
+
+
+def source_files(pattern: str, folder: Path) -> list[Path]:
+    """What an entry of `sources` names: itself if it exists, and else what it matches."""
+    path = folder / Path(pattern).expanduser()
+    if path.exists():
+        return [path]
+    root = folder if path.is_relative_to(folder) else Path("/")
+    return sorted(root.glob(str(path.relative_to(root))))
+
+
+def _check_sources(study: Study, folder: Path) -> None:
+    for pattern in study.sources:
+        with at_key("sources"):
+            if not source_files(pattern, folder):
+                raise ValueError(f"{pattern} matches no file in {folder}")
+
+
+def _check_function(study: Study, folder: Path, used: set[str]) -> None:
+    """Reads the signature from the source, as importing it may take long or start threads."""
+    match = re.fullmatch(r"(.+):(\w+)", study.target or "")
+    if not match:
+        raise KeyedError("function", f"{study.function!r} is not of the form file.py:name")
+    place, name = match.groups()
+    if study.kernel:
+        path = Path(perflab.__file__).parent.parent / f"{place.replace('.', '/')}.py"
+    elif place.endswith(".py"):
+        path = folder / place
+    else:
+        return
+    try:
+        module = ast.parse(path.read_bytes())
+    except (OSError, SyntaxError) as error:
+        raise KeyedError("function", f"{place}: {getattr(error, 'strerror', None) or error}") from None
+    functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
+    if not re.search(rf"\b{name}\b|import \*", ast.unparse(module)):
+        raise KeyedError("function", f"{place} has no {name}; {suggest(name, functions)}")
+    if name not in functions or functions[name].decorator_list:
+        return
+    signature, given = functions[name].args, {*study.params, *study.axes, *study.derive}
+    positional = [argument.arg for argument in (*signature.posonlyargs, *signature.args)]
+    for required in positional[: len(positional) - len(signature.defaults)]:
+        if required not in given:
+            raise KeyedError(
+                "function", f"{name} needs {required}, which is no axis, parameter or derived value"
+            )
+    for unknown in sorted(given - {*positional, *MEANINGFUL, *used}) if study.kernel else ():
+        key = "grid" if unknown in study.axes else "params" if unknown in study.params else "derive"
+        raise KeyedError(
+            f"{key}.{unknown}", f"{study.kernel} has no such parameter; {suggest(unknown, positional)}"
+        )

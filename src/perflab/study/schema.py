@@ -1,0 +1,229 @@
+"""The keys of a config. Field descriptions become the JSON Schema that editors show."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    WithJsonSchema,
+    model_validator,
+)
+
+from perflab.study.values import Plain, Value
+
+KERNELS = {
+    "histogram": "perflab.kernels.histogram.case:case",
+    "stencil": "perflab.kernels.stencil.case:case",
+    "triad": "perflab.kernels.triad:case",
+}
+_SECONDS = {"": 1, "ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_NUMBER = r"(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+)"
+_SCALAR = {"type": ["string", "number", "boolean"]}
+_VALUE = {"anyOf": [_SCALAR, {"type": "array", "items": _SCALAR}]}
+_AXIS = {
+    "anyOf": [_SCALAR, {"type": "array", "items": _VALUE}, {"type": "object", "additionalProperties": _VALUE}]
+}
+
+
+def _duration(text: object) -> float:
+    part = rf"{_NUMBER} ?(ms|sec|s|min|m|h|d|$) ?"
+    if not re.fullmatch(f"(?:{part}){{1,4}}", str(text)[:99]):
+        raise ValueError(f"{text} is not a duration such as 500ms, 60s, 10m or 1h30m")
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, str(text)))
+
+
+def parse_share(text: object) -> float:
+    match = re.fullmatch(rf"{_NUMBER} ?(%?)", str(text))
+    if not match or (not match[2] and float(match[1]) > 1):
+        raise ValueError(f"{text} is not a share such as 2% or 0.02")
+    return float(match[1]) / (100 if match[2] else 1)
+
+
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"{text!r} is not a regular expression: {error}") from None
+    return text
+
+
+def _command(node: object) -> object:
+    if isinstance(node, dict):
+        raise ValueError("YAML reads this as a mapping; put quotes round the command")
+    if not all(isinstance(word, str) for word in (node if isinstance(node, list) else [])):
+        raise ValueError("a command is text, or a list of words; put quotes round a word that starts with {")
+    if not "".join(node if isinstance(node, list | str) else "").strip():
+        raise ValueError("the command is empty")
+    return node
+
+
+def _axis(node: object) -> list[Value] | str:
+    """The values; or a plain word, which for `threads` may be `auto` or `all`."""
+    if not node:
+        raise ValueError("the axis is empty")
+    if isinstance(node, dict):
+        return [Value.as_typed(value, label) for label, value in node.items()]
+    if isinstance(node, str) and node in ("auto", "all"):
+        return str(node)
+    by_label: dict[str, Value] = {}
+    for value in map(Value.as_typed, node if isinstance(node, list) else [node]):
+        if by_label.setdefault(value.label, value) != value:
+            raise ValueError(f"two different values would both be shown as {value.label}; label them")
+    return list(by_label.values())
+
+
+def _listed(node: object) -> object:
+    return node if isinstance(node, list) else [node]
+
+
+def _loosely(convert: Callable[[object], object], schema: dict[str, Any]) -> tuple[Any, Any]:
+    return BeforeValidator(convert), WithJsonSchema(schema)
+
+
+Word = Annotated[str, WithJsonSchema(_SCALAR)]
+Words = Annotated[list[str], *_loosely(_listed, _VALUE)]
+Duration = Annotated[float, Field(gt=0, le=1e8), *_loosely(_duration, _SCALAR)]
+Share = Annotated[float, *_loosely(parse_share, _SCALAR)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
+Command = Annotated[str | list[str], *_loosely(_command, _VALUE)]
+Axis = Annotated[list[Value] | str, PlainValidator(_axis), WithJsonSchema(_AXIS)]
+Parameter = Annotated[Value, PlainValidator(lambda node: Value.as_typed(node)), WithJsonSchema(_VALUE)]
+_GRID = {"type": "object", "additionalProperties": _AXIS}
+Grids = Annotated[
+    list[dict[str, Axis]], *_loosely(_listed, {"anyOf": [_GRID, {"type": "array", "items": _GRID}]})
+]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, node: object) -> object:
+        """A key with nothing after it, as when all its entries are commented out, is left at its default."""
+        if not isinstance(node, dict):
+            return node
+        blank = {
+            key for key, value in node.items() if isinstance(value, Plain) and value in ("", "~", "null")
+        }
+        return {key: value for key, value in node.items() if key not in blank or key not in cls.model_fields}
+
+
+class Sampling(Section):
+    min_launches: int = Field(default=6, ge=1)
+    """Every point gets this many, whatever the budget."""
+    max_launches: int = Field(default=30, ge=1)
+    precision: Share = 0.02
+    """A point stops once its 95% intervals lie within this share of their estimates."""
+    budget: Duration = 600.0
+    """How long one run of the study may measure."""
+    timeout: Duration = 3600.0
+    """How long one launch, or one build, may take."""
+    warmup: int = Field(default=1, ge=0)
+    """Unrecorded launches of a command, or untimed calls in each launch of a function or kernel."""
+    launch_time: Duration = 0.02
+    """How long each launch of a function or kernel goes on taking samples."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min_launches > self.max_launches:
+            if {"min_launches", "max_launches"} <= self.model_fields_set:
+                raise ValueError(
+                    f"min_launches is {self.min_launches}, but max_launches only {self.max_launches}"
+                )
+            given = self.min_launches if "min_launches" in self.model_fields_set else self.max_launches
+            self.min_launches = self.max_launches = given
+        return self
+
+
+class Metric(Section):
+    regex: Pattern | None = None
+    """Finds the number in the output: its first group, at its last match."""
+    work: Word | None = None
+    """Instead of a regex: an expression for the work of one call, which is divided by the wall time."""
+    unit: str = ""
+    better: Literal["lower", "higher"] | None = None
+    """By default higher for `work` and for units such as GB/s, FLOPS or MLUPS, and else lower."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.regex is None) == (self.work is None):
+            raise ValueError("a metric has either regex or work")
+        is_rate = self.work or re.search(r"/s(ec)?$|ps$|hz$", self.unit.lower())
+        self.better = self.better or ("higher" if is_rate else "lower")
+        return self
+
+
+class Check(Section):
+    regex: Pattern | None = None
+    """Finds the answer in the output. Without it, the answer is what a function returns."""
+    expected: Word | None = None
+    """The right answer; it may hold placeholders."""
+    same_across: Words = []
+    """Axes that must not change the answer."""
+    rtol: float = Field(default=0.0, ge=0)
+    atol: float = Field(default=0.0, ge=0)
+
+
+class Method(Section):
+    """How each point is run and judged."""
+
+    command: Command | None = None
+    """A program and its arguments, with {name} placeholders."""
+    function: str | None = None
+    """file.py:name or module:name."""
+    kernel: Literal["histogram", "stencil", "triad"] | None = None
+    build: Command | None = None
+    """Run once for each distinct command; {exe} is where to put the program."""
+    shell: bool = False
+    """Run command and build with /bin/sh."""
+    launcher: Command | None = None
+    """Starts `ranks` processes. By default mpiexec -n {ranks}, or srun inside a Slurm job."""
+    sources: Words = []
+    """Files, folders and patterns whose change measures again, beyond those that are found unaided."""
+    env: dict[str, Word] = {}
+    epoch: Word = ""
+    """Change it to measure everything again."""
+    metrics: dict[str, Metric] = {}
+    check: Check | None = None
+    scaling: Literal["strong", "weak"] = "strong"
+    """weak: the work grows with the threads and ranks, so a constant time is ideal."""
+    allow_failures: bool = False
+    """Exit with 0 even if points are bad."""
+    sampling: Sampling = Field(default_factory=Sampling)
+
+    @property
+    def target(self) -> str | None:
+        """The function that is measured, if it is not a command."""
+        return KERNELS[self.kernel] if self.kernel else self.function
+
+
+class Study(Method):
+    params: dict[str, Parameter] = {}
+    """Fixed values."""
+    grid: Grids = [{}]
+    """The product of all axes; a list of grids is their union."""
+    derive: dict[str, Word] = {}
+    """Expressions over axes, params, earlier entries and `machine`."""
+    where: Word | None = None
+    """Keeps the points at which this expression is true."""
+    baseline: dict[str, Annotated[Word, BeforeValidator(lambda node: Value.as_typed(node).label)]] = {}
+    """Axis values that each point is compared with."""
+    expect_wrong: Word | None = None
+    """True at the points whose wrong answer does not fail the run."""
+
+    @property
+    def axes(self) -> list[str]:
+        return list(dict.fromkeys(axis for grid in self.grid for axis in grid))
+
+
+class Config(Section):
+    results: str = "results"
+    """The folder for results, relative to where the lab is started."""
+    studies: dict[str, Study] = Field(min_length=1)

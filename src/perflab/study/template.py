@@ -1,0 +1,96 @@
+"""Command templates. A value is data: whatever it holds, it is never split, expanded or run."""
+
+import functools
+import re
+import shlex
+from collections.abc import Mapping
+
+from perflab.study.values import Text
+
+Template = str | list[str]
+_PLACEHOLDER = re.compile(r"\{(\{[^\W\d]\w*\})\}|(?<!\$)\{([^\W\d]\w*)\}")
+_OPERATOR = re.compile(r"\|\|?|&&?|;|\d?[<>].*|&>.*")
+_SHELL_SYNTAX = re.compile(rf"{_PLACEHOLDER.pattern}|\\.|\$\(|['\"()]", re.DOTALL)
+
+
+def placeholders(template: Template) -> list[str]:
+    text = template if isinstance(template, str) else " ".join(template)
+    return [name for _, name in _PLACEHOLDER.findall(text) if name]
+
+
+@functools.cache
+def split(template: str) -> tuple[str, ...]:
+    """The words of a template that no shell will see."""
+    joined = template.replace("\\\n", " ")
+    words = tuple(shlex.split(joined))
+    unquoted = re.sub(r"""\\.|'[^']*'|"(\\.|[^"\\])*\"""", "_", joined).split()
+    if operator := next((word for word in unquoted if _OPERATOR.fullmatch(word) or word[-1] == ";"), None):
+        raise ValueError(f"{operator} means something only to a shell: add `shell: true`, or quote it")
+    if words and re.match(r"\w+=", words[0]):
+        raise ValueError(f"{words[0]} is not a program: set variables under `env:`")
+    return words
+
+
+def fill(template: str, values: Mapping[str, Text]) -> str:
+    """One string, in which a list is its items with spaces between."""
+
+    def replacement(match: re.Match[str]) -> str:
+        value = match[1] or values[match[2]]
+        return value if isinstance(value, str) else " ".join(value)
+
+    return _PLACEHOLDER.sub(replacement, template)
+
+
+def arguments(template: Template, values: Mapping[str, Text], shell: bool = False) -> list[str]:
+    """What to execute. A word that is just the placeholder of a list becomes several."""
+    if shell and isinstance(template, str):
+        return ["/bin/sh", "-c", _script(template, values)]
+    result = []
+    for word in split(template) if isinstance(template, str) else template:
+        whole = _PLACEHOLDER.fullmatch(word)
+        value = values[whole[2]] if whole and whole[2] else fill(word, values)
+        result += [value] if isinstance(value, str) else value
+    return result
+
+
+def mentioned(template: Template, values: Mapping[str, Text], shell: bool) -> list[str]:
+    """Every word that may name a file, with a script taken apart as far as its quoting allows."""
+    if shell and isinstance(template, str):
+        return arguments(list(script_words(template)), values)
+    words = arguments(template, values)
+    if len(words) > 2 and words[0].endswith("sh") and words[1].endswith("c"):
+        return [*words[:2], *script_words(words[2]), *words[3:]]
+    return words
+
+
+@functools.lru_cache(maxsize=64)
+def script_words(script: str) -> tuple[str, ...]:
+    pieces = re.findall(r"""(?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s'"\\;&|()<>`])+""", script)
+    return tuple(re.sub(r"""\\(.)|['"]""", r"\1", piece) for piece in pieces)
+
+
+def _script(template: str, values: Mapping[str, Text]) -> str:
+    """A value that needs quoting travels in a shell variable, so no quoting round it can turn it into code."""
+    variables: list[str] = []
+    contexts = ["("]
+
+    def quoted(item: str) -> str:
+        if shlex.quote(item) == item:
+            return item
+        variables.append(f"perflab_{len(variables)}={shlex.quote(item)}; ")
+        reference = f"${{perflab_{len(variables) - 1}}}"
+        return {"(": f'"{reference}"', '"': reference, "'": f"'\"{reference}\"'"}[contexts[-1]]
+
+    def replacement(match: re.Match[str]) -> str:
+        token, inside = match[0], contexts[-1]
+        if match[2]:
+            value = values[match[2]]
+            return " ".join(map(quoted, [value] if isinstance(value, str) else value))
+        if len(contexts) > 1 and (token == inside != "(" or (token, inside) == (")", "(")):
+            contexts.pop()
+        elif (inside == "(" and token in ("'", '"', "(")) or (inside != "'" and token == "$("):
+            contexts.append(token[-1])
+        return match[1] or token
+
+    body = _SHELL_SYNTAX.sub(replacement, template)
+    return "".join(variables) + body

@@ -1,0 +1,1 @@
+"""The logic behind the Snakefile: what is out of date, and what each rule does."""
