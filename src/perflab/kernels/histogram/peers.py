@@ -33,7 +33,7 @@ def _installed() -> Iterator[None]:
         raise Skip(f"{error.name} is not installed: it comes with perflab's `peers` extra") from None
 
 
-def _raw_values(bins: Array) -> Any:
+def raw_values(bins: Array) -> Any:
     """Input that a peer bins back into `bins`; a sparse matrix if values are missing."""
     from scipy.sparse import csr_matrix
 
@@ -68,7 +68,7 @@ def _lightgbm_dataset(lightgbm: Any, source: Source) -> Any:
     if path and path.exists():
         return lightgbm.Dataset(path, params=settings).construct()
     bins = source.bins()
-    dataset = lightgbm.Dataset(_raw_values(bins), np.zeros(len(bins)), params=settings).construct()
+    dataset = lightgbm.Dataset(raw_values(bins), np.zeros(len(bins)), params=settings).construct()
     if path:
         with replacing(path) as scratch:
             dataset.save_binary(scratch)
@@ -136,7 +136,7 @@ def _xgboost(source: Source, node: Node, threads: int) -> Case:
         bins[node.rows, 0] -= 128
         gradients[node.rows] += 100
     loaded = []
-    pin_team(lambda: loaded.append(xgboost.QuantileDMatrix(_raw_values(bins), max_bin=256, nthread=threads)))
+    pin_team(lambda: loaded.append(xgboost.QuantileDMatrix(raw_values(bins), max_bin=256, nthread=threads)))
     depth, timer = (1, "BuildHist") if node.is_root else (2, "BuildHistogram")
     settings = {
         "tree_method": "hist",

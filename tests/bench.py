@@ -1,0 +1,104 @@
+"""A folder in which a test writes studies and runs them, through Snakemake or through the same steps directly."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from collections import Counter
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+import perflab
+from perflab.measure import invocation, load
+from perflab.measure.layout import Results
+from perflab.workflow import steps
+
+ROOT = Path(__file__).parent.parent
+two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+THREE = "sampling: {min_launches: 3, max_launches: 3, warmup: 0}"
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.01)
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+class Bench:
+    def __init__(self, folder):
+        folder.mkdir(parents=True)
+        self.folder, self.config, self.results = folder, folder / "study.yaml", Results(folder / "results")
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        if text.lstrip().startswith("#!"):
+            path.chmod(0o755)
+        return path
+
+    def study(self, text, sampling=THREE):
+        """One study, named `s`."""
+        body = textwrap.dedent(text) + ("" if "sampling:" in text else f"\n{sampling}")
+        self.config.write_text(f"studies:\n  s:\n{textwrap.indent(body, '    ')}\n")
+
+    def counter(self):
+        """A program that notes its arguments, for `launched`."""
+        self.write("count.sh", '#!/bin/sh\necho "$*" >> launched.log\necho "time=1 answer=42"\n')
+
+    def launched(self):
+        """What was noted since the last look."""
+        log = self.folder / "launched.log"
+        lines = log.read_text().splitlines() if log.exists() else []
+        log.unlink(missing_ok=True)
+        return Counter(lines)
+
+    def measure(self, cores=2, judge_load=False):
+        """Runs the steps in this process. Counts of launches must not depend on what else the machine does."""
+        invocation.find_program.cache_clear()
+        quiet = {} if judge_load else {"TOLERATED": 1e9, "WINDOW": 0.02}
+        with mock.patch.dict(vars(load), quiet):
+            steps.detect(self.results)
+            self.results.calibration.write_text('{"bandwidth": {"1": 1e10}}')
+            steps.plan(self.results, "s", str(self.config))
+            steps.prepare(self.results, "s", str(cores), "")
+            steps.measure(self.results, "s", str(cores))
+            steps.reduce(self.results, "s")
+        return self.summary()
+
+    def summary(self, metric="wall_time", study="s"):
+        table = perflab.load(self.results.root, study)
+        return table[table.metric == metric].reset_index(drop=True)
+
+    def stored(self, study="s"):
+        files = sorted(self.results.store(study).glob("*.jsonl"))
+        lines = (line for path in files for line in path.read_text().splitlines(keepends=True))
+        return [record for record in (json.loads(x) for x in lines if x.endswith("\n")) if "point" in record]
+
+    def start(self, *words, **options):
+        command = [Path(sys.executable).with_name(words[0]), *map(str, words[1:])]
+        return subprocess.Popen(
+            command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
+        )
+
+    def call(self, *words, expect=0, **options):
+        with self.start(*words, **options) as process:
+            output = process.communicate(timeout=600)[0]
+        assert process.returncode == expect, output
+        assert expect or "Traceback" not in output, output
+        return output
+
+    def run(self, *arguments, **options):
+        return self.call("perflab", "run", self.config.name, *arguments, **options)

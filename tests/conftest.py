@@ -1,0 +1,28 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from bench import Bench
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+# As in an activated environment; and never a job of a cluster that the tests did not start.
+os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+for name in [name for name in os.environ if name.startswith("SLURM_")]:
+    del os.environ[name]
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path / "my project")
+
+
+@pytest.fixture
+def conformance():
+    if not (folder := os.environ.get("PERFLAB_CONFORMANCE_DIR")):
+        pytest.skip("PERFLAB_CONFORMANCE_DIR does not name the recordings of real machines and programs")
+    return Path(folder)

@@ -1,0 +1,111 @@
+import os
+import platform
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perflab.kernels.stencil import Lattice
+from perflab.kernels.stencil.reference import Ring, evolve
+
+
+def rough(shape):
+    random = np.random.default_rng(0)
+    return random.uniform(0.9, 1.1, shape), random.uniform(-0.05, 0.05, (*shape, 3))
+
+
+@given(
+    shape=st.tuples(st.integers(1, 20), st.integers(1, 12), st.integers(1, 70)).flatmap(st.permutations),
+    calls=st.lists(st.integers(0, 9), min_size=1, max_size=3),
+    threads=st.integers(1, 6),
+    kind=st.sampled_from([("tuned", "float64"), ("tuned", "float32"), ("baseline", "float64")]),
+)
+def test_any_box_and_step_count_match_numpy(shape, calls, threads, kind):
+    start = rough(tuple(shape))
+    lattice = Lattice(shape, omega=1.7, threads=threads, variant=kind[0], precision=kind[1])
+    lattice.set_equilibrium(*start)
+    for steps in calls:
+        lattice.advance(steps)
+    for found, expected in zip((lattice.density(), lattice.velocity()), evolve(*start, 1.7, sum(calls)), strict=True):
+        assert found.dtype == kind[1]
+        np.testing.assert_allclose(found, expected, rtol=0, atol=100 * np.finfo(kind[1]).eps)
+
+
+def test_threads_and_blocking_do_not_change_a_bit():
+    shape, fields = (70, 60, 50), []
+    for threads, calls in ((1, [1] * 61), (1, [61]), (2, [61]), (6, [30, 31])):
+        lattice = Lattice(shape, threads=threads)
+        lattice.set_equilibrium(*rough(shape))
+        for steps in calls:
+            lattice.advance(steps)
+        fields.append(lattice.velocity())
+    assert all(np.array_equal(field, fields[0]) for field in fields)
+
+
+def test_a_shear_wave_decays_at_the_rate_of_the_viscosity():
+    n, omega, steps = 64, 1.2, 400
+    velocity = np.zeros((n, 2, 2, 3))
+    velocity[..., 1] = 0.01 * np.sin(2 * np.pi * np.arange(n) / n)[:, None, None]
+    lattice = Lattice((n, 2, 2), omega=omega)
+    lattice.set_equilibrium(1.0, velocity)
+    lattice.advance(steps)
+    rate = -np.log(lattice.velocity().max() / 0.01) / steps
+    assert rate == pytest.approx((1 / omega - 0.5) / 3 * (2 * np.pi / n) ** 2, rel=0.005)
+
+
+@pytest.mark.parametrize("shape", [(8, 8, 8), (6, 10, 9), (5, 1, 7)])
+def test_the_ring_evolves_as_its_box_does(shape):
+    ring = Ring(shape)
+    for on_ring, in_box in zip(ring.after(1.8, 5), evolve(*map(ring.in_box, ring.start), 1.8, 5), strict=True):
+        np.testing.assert_allclose(ring.in_box(on_ring), in_box, atol=1e-14)
+
+
+def test_a_new_lattice_is_at_rest():
+    lattice = Lattice((3, 4, 5))
+    lattice.advance(3)
+    np.testing.assert_allclose(lattice.density(), 1)
+    np.testing.assert_allclose(lattice.velocity(), 0, atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda: Lattice((4, 4)),
+        lambda: Lattice((4, 0, 4)),
+        lambda: Lattice((4, 4.5, 4)),
+        lambda: Lattice((4, 4, 4), omega=2.0),
+        lambda: Lattice((4, 4, 4), stencil="D2Q9"),
+        lambda: Lattice((4, 4, 4), precision="int8"),
+        lambda: Lattice((10**5,) * 3),
+        lambda: Lattice((4, 4, 4)).advance(-1),
+        lambda: Lattice((4, 4, 4)).set_equilibrium(np.ones((4, 4, 3)), np.zeros((4, 4, 4, 3))),
+        lambda: Lattice((4, 4, 4)).set_equilibrium(np.zeros((4, 4, 4)), np.zeros((4, 4, 4, 3))),
+        lambda: Lattice((4, 4, 4)).set_equilibrium(1.0, np.full((4, 4, 4, 3), np.nan)),
+        lambda: Lattice((4, 4, 4)).set_equilibrium(1j, np.zeros(3)),
+    ],
+)
+def test_bad_arguments_are_exceptions(misuse):
+    with pytest.raises((TypeError, ValueError, MemoryError)):
+        misuse()
+
+
+OTHER_CPU = """
+import numpy as np
+from perflab.kernels.histogram.case import case as histogram
+from perflab.kernels.jit import vector_bits
+from perflab.kernels.stencil.case import case as stencil
+for case in stencil(cells=[18, 9, 37], steps=7, threads=2), histogram(rows=9000, features=35):
+    case.run()
+    case.check()
+print(vector_bits())
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="compiles for other x86 processors")
+@pytest.mark.parametrize(("cpu", "features", "bits"), [("haswell", "+avx,+avx2,+fma", 256), ("generic", "", 128)])
+def test_narrower_vectors_are_right_too(cpu, features, bits):
+    env = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
+    assert subprocess.check_output([sys.executable, "-c", OTHER_CPU], env=env, text=True).strip() == str(bits)

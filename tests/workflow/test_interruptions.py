@@ -1,0 +1,92 @@
+import itertools
+import os
+import resource
+import signal
+import subprocess
+import sys
+
+import pytest
+from bench import Bench, is_running, until
+
+STALLING = """
+    #!/bin/sh
+    if test -e stall && test "$(cat launched.log | wc -l)" -ge 4; then
+        setsid sleep 300 &
+        echo $$ $! > stalled.tmp && mv stalled.tmp stalled
+        sleep 300
+    fi
+    echo $1 >> launched.log
+"""
+
+
+def undisturbed(bench):
+    return sum(not launch["disturbed"] for launch in bench.stored())
+
+
+@pytest.mark.parametrize(
+    "interrupt",
+    [
+        lambda pid: os.killpg(pid, signal.SIGINT),
+        lambda pid: os.kill(pid, signal.SIGKILL),
+        lambda pid: os.killpg(pid, signal.SIGKILL),
+    ],
+    ids=["ctrl-c", "kill -9", "kill -9 of the group"],
+)
+def test_an_interrupted_run_leaves_nothing_running_and_resumes(bench, interrupt):
+    bench.write("stall.sh", STALLING)
+    bench.write("stall", "")
+    bench.study("command: ./stall.sh {x}\ngrid: {x: [a, b, c]}\nbaseline: {x: a}")
+    with bench.start("perflab", "run", "study.yaml", start_new_session=True) as lab:
+        until((bench.folder / "stalled").exists)
+        interrupt(lab.pid)
+        lab.communicate(timeout=60)
+    until(lambda: not any(map(is_running, (bench.folder / "stalled").read_text().split())))
+    assert len(bench.stored()) == 4
+    (bench.folder / "stall").unlink()
+    bench.run()
+    assert sum(bench.launched().values()) == len(bench.stored()) >= 9
+    assert undisturbed(bench) <= 9 or undisturbed(bench) < len(bench.stored())
+    assert set(bench.summary().status) <= {"ok", "unconverged"}
+
+
+def test_a_store_that_cannot_grow_stops_the_run_and_loses_nothing(bench):
+    bench.study("command: 'true'\nsampling: {min_launches: 100, max_launches: 100}")
+    bench.run("results/s/prepared.json")
+    step = [sys.executable, "-m", "perflab.workflow", "measure", "step.log", "results", "s", "2"]
+
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+
+    failed = subprocess.run(step, cwd=bench.folder, preexec_fn=small_disk, capture_output=True, text=True)
+    assert failed.returncode == 1 and "File too large" in failed.stderr and "Traceback" not in failed.stderr
+    kept = bench.stored()
+    bench.run()
+    assert 0 < len(kept) < 100 and bench.stored()[: len(kept)] == kept
+    assert undisturbed(bench) == 100 or len(bench.stored()) == 200
+
+
+def test_no_launch_overlaps_another_job_or_another_lab(bench, tmp_path):
+    bench.write("look.sh", f"#!/bin/sh\n{sys.executable} -S '{bench.folder}/look.py' >> launched.log\n")
+    look = f"""
+        import os
+        for pid in filter(str.isdigit, os.listdir('/proc')):
+            try:
+                words, folder = open(f'/proc/{{pid}}/cmdline').read().split('\\0'), os.readlink(f'/proc/{{pid}}/cwd')
+            except OSError:
+                continue
+            if 'perflab.workflow' in words and folder == os.getcwd():
+                print(words[words.index('perflab.workflow') + 1], end=' ')
+        print()
+    """
+    bench.write("look.py", look)
+    study = f"{{command: '\"{bench.folder}/look.sh\"', sampling: {{min_launches: 10, max_launches: 10}}}}"
+    bench.config.write_text(f"studies: {{a: {study}, b: {study}}}")
+    other = Bench(tmp_path / "other")
+    other.study("command: sleep 0.1\nsampling: {min_launches: 20, max_launches: 20}")
+    with other.start("perflab", "run", "study.yaml") as second:
+        bench.run("--cores", 36)
+        assert second.wait(120) == 0
+    assert {line.strip() for line in bench.launched()} == {"measure"}
+    launches = [*bench.stored("a"), *bench.stored("b"), *other.stored()]
+    spans = sorted((launch["started"], launch["started"] + launch["elapsed"]) for launch in launches)
+    assert all(end <= start + 0.002 for (_, end), (start, _) in itertools.pairwise(spans))
