@@ -7,7 +7,6 @@ import json
 import os
 import random
 import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -55,18 +54,28 @@ def overhead(new):
     for points in (20, 1):
         bench = new()
         bench.write("f.py", "import numpy\ndef f(): pass")
-        bench.study(f"function: f.py:f\ngrid: {{n: {list(range(points))}}}\nsampling: {{min_launches: 10, max_launches: 10}}")
+        bench.study(
+            f"function: f.py:f\ngrid: {{n: {list(range(points))}}}\nsampling: {{min_launches: 10, max_launches: 10}}"
+        )
         bench.run()
-        print(f"function that imports NumPy, {points} a round: {seconds_per_launch(bench) * 1e3:.0f} ms a launch")
+        print(
+            f"function that imports NumPy, {points} a round: {seconds_per_launch(bench) * 1e3:.0f} ms a launch"
+        )
     for kernel, params in (("histogram", "rows: 1000"), ("stencil", "cells: 16, steps: 2")):
         bench = new()
-        bench.study(f"kernel: {kernel}\nparams: {{{params}}}\ngrid: {{threads: [1, 2], binding: [compact, spread]}}")
+        bench.study(
+            f"kernel: {kernel}\nparams: {{{params}}}\ngrid: {{threads: [1, 2], binding: [compact, spread]}}"
+        )
         bench.run()
         print(f"{kernel}, 4 a round: {seconds_per_launch(bench) * 1e3:.0f} ms a launch")
 
 
 def verdicts(new):
-    for title, count, factor, slope in (("identical", 200, 1, 0), ("slowing", 200, 1, 0.005), ("10% slower", 100, 1.1, 0)):
+    for title, count, factor, slope in (
+        ("identical", 200, 1, 0),
+        ("slowing", 200, 1, 0.005),
+        ("10% slower", 100, 1.1, 0),
+    ):
         bench = new()
         bench.write("work.c", WORK)
         bench.study(f"""
@@ -81,7 +90,9 @@ def verdicts(new):
         bench.run()
         table = bench.summary()
         found = table[table.side == "b"].verdict.value_counts().to_dict()
-        print(f"{title}: {found}; {table['median'].median() * 1e3:.1f} ms, {table.launches.mean():.1f} launches a point")
+        print(
+            f"{title}: {found}; {table['median'].median() * 1e3:.1f} ms, {table.launches.mean():.1f} launches a point"
+        )
 
 
 def coverage(new):
@@ -103,7 +114,9 @@ def fill_store(results):
         for number in range(1, 7):
             for index, key in enumerate(records.keys):
                 samples = {name: [random.gauss(1, 0.001)] for name in ("wall_time", "cpu_time", "max_rss")}
-                writer.add_launch(Launch(samples=samples, round=number), key, records.parts(index), ends_round=True)
+                writer.add_launch(
+                    Launch(samples=samples, round=number), key, records.parts(index), ends_round=True
+                )
 
 
 def scale(new):
@@ -122,7 +135,9 @@ def scale(new):
         with bench.start("perflab", "run", "study.yaml") as lab:
             output = lab.stdout.read()
             peak = os.wait4(lab.pid, 0)[2].ru_maxrss
-        assert "nothing to measure" in output and len(perflab.load(bench.results.root, "s")) == 600 * hundreds, output
+        assert (
+            "nothing to measure" in output and len(perflab.load(bench.results.root, "s")) == 600 * hundreds
+        ), output
         print(f"{200 * hundreds} points: {time.perf_counter() - start:.0f} s, {peak / 2**20:.2f} GiB")
 
 
@@ -144,7 +159,9 @@ def kills(new):
     bench.run()
     assert json.dumps(bench.stored()).startswith(kept[:-1])
     clean = sum(not launch["disturbed"] for launch in bench.stored())
-    print(f"50 kills: {in_flight} caught a launch between its last line and the store; {clean} of 2800 launches")
+    print(
+        f"50 kills: {in_flight} caught a launch between its last line and the store; {clean} of 2800 launches"
+    )
 
 
 if __name__ == "__main__":

@@ -37,7 +37,9 @@ def histogram(results):
             rows.append([data, f"{fraction:.0%}", ours, f"{theirs:.3g} {peer.variant}", text, without])
             gains.append(gain)
         print(f"{threads} thread(s): geometric mean {statistics.geometric_mean(gains):.2f}x\n")
-        table(["Data", "Rows", "Tuned, ms", "Fastest peer, ms", "Times faster", "Without the index, ms"], rows)
+        table(
+            ["Data", "Rows", "Tuned, ms", "Fastest peer, ms", "Times faster", "Without the index, ms"], rows
+        )
 
 
 def stencil(results):
@@ -47,7 +49,9 @@ def stencil(results):
         ours = cell[(cell.variant == "tuned") & (cell.metric == "mlups")].set_index("steps")["median"]
         theirs = f"{peer['median']:.0f} {peer.variant.removeprefix('lbmpy-')}"
         rows.append([f"{cells}³", precision, threads, f"{ours[48]:.0f}", theirs, text, f"{ours[1]:.0f}"])
-    table(["Box", "Precision", "Threads", "Tuned", "lbmpy's best", "Times faster", "Tuned, 1 step a call"], rows)
+    table(
+        ["Box", "Precision", "Threads", "Tuned", "lbmpy's best", "Times faster", "Tuned, 1 step a call"], rows
+    )
 
 
 if __name__ == "__main__":

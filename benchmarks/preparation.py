@@ -29,10 +29,23 @@ def measure(data):
             contender()
             times.append(time.perf_counter() - start)
     prepared = contenders[1]()
-    sizes = (sum(array.nbytes for array in part) / prepared.entries for part in (prepared.layout, prepared.index))
-    return [data, *(f"{statistics.median(times):.2f}" for times in seconds), " + ".join(f"{s:.1f}" for s in sizes)]
+    sizes = (
+        sum(array.nbytes for array in part) / prepared.entries for part in (prepared.layout, prepared.index)
+    )
+    return [
+        data,
+        *(f"{statistics.median(times):.2f}" for times in seconds),
+        " + ".join(f"{s:.1f}" for s in sizes),
+    ]
 
 
 if __name__ == "__main__":
-    header = ["Data", "Without the index, s", "With it, s", "XGBoost, s", "LightGBM, s", "Bytes per value: table + index"]
+    header = [
+        "Data",
+        "Without the index, s",
+        "With it, s",
+        "XGBoost, s",
+        "LightGBM, s",
+        "Bytes per value: table + index",
+    ]
     table(header, [measure(data) for data in SHAPES])

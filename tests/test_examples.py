@@ -13,7 +13,9 @@ def example(bench, name, *programs):
     for program in programs:
         if not shutil.which(program):
             pytest.skip(f"needs {program}")
-    shutil.copytree(ROOT / "examples" / name, bench.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("history"))
+    shutil.copytree(
+        ROOT / "examples" / name, bench.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("history")
+    )
 
 
 @two_cores
@@ -52,7 +54,9 @@ def test_revisions_follow_a_branch_that_moves(bench):
     assert bench.summary(study="revisions").set_index("revision").status["after"] == "wrong"
 
 
-@pytest.mark.skipif(not Path("/usr/share/datasets/fashion-mnist").exists(), reason="needs dataset-fashion-mnist")
+@pytest.mark.skipif(
+    not Path("/usr/share/datasets/fashion-mnist").exists(), reason="needs dataset-fashion-mnist"
+)
 def test_fashion_mnist(bench):
     example(bench, "fashion-mnist")
     subprocess.run([sys.executable, bench.folder / "convert.py"], check=True)

@@ -11,7 +11,9 @@ series = st.lists(st.floats(1e-9, 1e9), min_size=2, max_size=60)
 
 @given(series, st.floats(0, 1))
 def test_quantiles_are_numpys(values, share):
-    assert stats.quantile(sorted(values), share) == pytest.approx(np.quantile(values, share), rel=1e-9, abs=1e-6)
+    assert stats.quantile(sorted(values), share) == pytest.approx(
+        np.quantile(values, share), rel=1e-9, abs=1e-6
+    )
 
 
 @given(series)
@@ -50,7 +52,12 @@ def test_zero_or_nothing_gives_no_ratio(pairs):
 
 @pytest.mark.parametrize(
     ("centre", "error", "lower_is_better", "verdict"),
-    [(0.01, 0.001, True, "same"), (0.1, 0.01, True, "worse"), (0.1, 0.01, False, "better"), (0.5, 0.2, True, "inconclusive")],
+    [
+        (0.01, 0.001, True, "same"),
+        (0.1, 0.01, True, "worse"),
+        (0.1, 0.01, False, "better"),
+        (0.5, 0.2, True, "inconclusive"),
+    ],
 )
 def test_verdicts(centre, error, lower_is_better, verdict):
     assert stats.Ratio(centre, error, 10).verdict(lower_is_better, 0.02) == verdict

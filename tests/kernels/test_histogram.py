@@ -107,7 +107,8 @@ def test_bad_arguments_are_exceptions(arguments, error, message):
 
 
 @pytest.mark.parametrize(
-    "options", [{"threads": 0}, {"threads": 1.5}, {"missing": 256}, {"schedule": "dynamic,0"}, {"variant": "fast"}]
+    "options",
+    [{"threads": 0}, {"threads": 1.5}, {"missing": 256}, {"schedule": "dynamic,0"}, {"variant": "fast"}],
 )
 def test_bad_options_are_exceptions(options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):

@@ -29,7 +29,9 @@ def test_any_box_and_step_count_match_numpy(shape, calls, threads, kind):
     lattice.set_equilibrium(*start)
     for steps in calls:
         lattice.advance(steps)
-    for found, expected in zip((lattice.density(), lattice.velocity()), evolve(*start, 1.7, sum(calls)), strict=True):
+    for found, expected in zip(
+        (lattice.density(), lattice.velocity()), evolve(*start, 1.7, sum(calls)), strict=True
+    ):
         assert found.dtype == kind[1]
         np.testing.assert_allclose(found, expected, rtol=0, atol=100 * np.finfo(kind[1]).eps)
 
@@ -59,7 +61,9 @@ def test_a_shear_wave_decays_at_the_rate_of_the_viscosity():
 @pytest.mark.parametrize("shape", [(8, 8, 8), (6, 10, 9), (5, 1, 7)])
 def test_the_ring_evolves_as_its_box_does(shape):
     ring = Ring(shape)
-    for on_ring, in_box in zip(ring.after(1.8, 5), evolve(*map(ring.in_box, ring.start), 1.8, 5), strict=True):
+    for on_ring, in_box in zip(
+        ring.after(1.8, 5), evolve(*map(ring.in_box, ring.start), 1.8, 5), strict=True
+    ):
         np.testing.assert_allclose(ring.in_box(on_ring), in_box, atol=1e-14)
 
 
@@ -105,7 +109,9 @@ print(vector_bits())
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="compiles for other x86 processors")
-@pytest.mark.parametrize(("cpu", "features", "bits"), [("haswell", "+avx,+avx2,+fma", 256), ("generic", "", 128)])
+@pytest.mark.parametrize(
+    ("cpu", "features", "bits"), [("haswell", "+avx,+avx2,+fma", 256), ("generic", "", 128)]
+)
 def test_narrower_vectors_are_right_too(cpu, features, bits):
     env = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     assert subprocess.check_output([sys.executable, "-c", OTHER_CPU], env=env, text=True).strip() == str(bits)

@@ -38,7 +38,12 @@ def test_a_baseline_that_is_added_later_runs_alone_and_says_so(bench):
 def test_more_launches_add_only_the_rest(bench):
     bench.study("command: 'true'")
     bench.measure()
-    assert launches_after(bench, lambda: bench.study("command: 'true'\nsampling: {min_launches: 5, max_launches: 5}")) == 2
+    assert (
+        launches_after(
+            bench, lambda: bench.study("command: 'true'\nsampling: {min_launches: 5, max_launches: 5}")
+        )
+        == 2
+    )
 
 
 @two_cores
@@ -74,7 +79,9 @@ def test_an_edit_measures_again_and_its_revert_does_not(bench, project):
     assert launches_after(bench, lambda: path.write_text(text)) == 0
 
 
-@pytest.mark.parametrize("change", ["epoch: 2", "env: {A: 1}", "params: {binding: none}", "metrics: {t: {regex: '1'}}"])
+@pytest.mark.parametrize(
+    "change", ["epoch: 2", "env: {A: 1}", "params: {binding: none}", "metrics: {t: {regex: '1'}}"]
+)
 def test_what_can_change_a_result_measures_again(bench, change):
     bench.study("command: echo 1")
     bench.measure()
@@ -92,7 +99,9 @@ def test_a_variable_that_a_command_names_is_not_stored(bench, monkeypatch):
     monkeypatch.setenv("TOKEN", "hunter2")
     bench.study("shell: true\ncommand: test -n $TOKEN")
     bench.measure()
-    assert not any(b"hunter2" in path.read_bytes() for path in bench.results.root.rglob("*") if path.is_file())
+    assert not any(
+        b"hunter2" in path.read_bytes() for path in bench.results.root.rglob("*") if path.is_file()
+    )
 
 
 @pytest.mark.parametrize("there_before", [False, True])
@@ -130,12 +139,17 @@ PROGRAM = '#include <stdio.h>\n#include "n.h"\nint main(void) { printf("%d\\n", 
 def test_each_distinct_build_runs_once_and_follows_its_headers(bench, build, caplog):
     bench.write("p.c", PROGRAM)
     bench.write("Makefile", "all:\n\tgcc -DK=$(K) p.c -o '$(OUT)'\n")
-    bench.study(f"build: {build}\ncommand: '{{exe}}'\ngrid: {{k: [1, 2], x: [a, b]}}\nmetrics: {{n: {{regex: '.+'}}}}")
+    bench.study(
+        f"build: {build}\ncommand: '{{exe}}'\ngrid: {{k: [1, 2], x: [a, b]}}\nmetrics: {{n: {{regex: '.+'}}}}"
+    )
     caplog.set_level("INFO")
     for n, builds, launches in ((3, 2, 12), (5, 4, 12), (3, 4, 0)):
         bench.write("n.h", f"#define N {n}\n")
         assert launches_after(bench) == launches
-        assert list(bench.summary("n")["median"]) == [n, n, 2 * n, 2 * n] and caplog.text.count("building") == builds
+        assert (
+            list(bench.summary("n")["median"]) == [n, n, 2 * n, 2 * n]
+            and caplog.text.count("building") == builds
+        )
     assert launches_after(bench, lambda: shutil.rmtree(bench.results.builds("s"))) == 0
 
 
@@ -163,6 +177,8 @@ def test_a_rebuilt_shared_library_measures_again(bench):
 
     library(1)
     bench.write("p.c", "int f(void); int main(void) { return !f(); }")
-    subprocess.run(["gcc", "p.c", "-L.", "-ll", "-Wl,-rpath,$ORIGIN", "-o", "p"], cwd=bench.folder, check=True)
+    subprocess.run(
+        ["gcc", "p.c", "-L.", "-ll", "-Wl,-rpath,$ORIGIN", "-o", "p"], cwd=bench.folder, check=True
+    )
     bench.study("command: ./p")
     assert [launches_after(bench), launches_after(bench, lambda: library(2))] == [3, 3]

@@ -15,7 +15,9 @@ GOOD = {"ok", "unconverged"}
 
 def test_values_reach_the_program_as_typed(bench):
     bench.write("args.sh", '#!/bin/sh\necho "$#|$1|$V" >> launched.log\n')
-    bench.study("""command: ./args.sh {v}\nenv: {V: "{v}"}\ngrid: {v: [3.10, 010, no, 'a  b', '$(x)', "it's", größe]}""")
+    bench.study(
+        """command: ./args.sh {v}\nenv: {V: "{v}"}\ngrid: {v: [3.10, 010, no, 'a  b', '$(x)', "it's", größe]}"""
+    )
     summary = bench.measure()
     typed = ["3.10", "010", "no", "a  b", "$(x)", "it's", "größe"]
     assert bench.launched() == {f"1|{value}|{value}": 3 for value in typed}
@@ -24,16 +26,24 @@ def test_values_reach_the_program_as_typed(bench):
 
 @two_cores
 def test_threads_pin_and_set_the_variables(bench):
-    bench.write("env.sh", '#!/bin/sh\necho "$OMP_NUM_THREADS $MKL_NUM_THREADS $OMP_SCHEDULE $(grep Cpus_allowed: /proc/self/status)" >> launched.log\n')
+    bench.write(
+        "env.sh",
+        '#!/bin/sh\necho "$OMP_NUM_THREADS $MKL_NUM_THREADS $OMP_SCHEDULE $(grep Cpus_allowed: /proc/self/status)" >> launched.log\n',
+    )
     bench.study('command: ./env.sh\nparams: {schedule: "dynamic,16"}\ngrid: {threads: [1, 2]}')
     bench.measure()
-    seen = sorted((*line.split()[:3], int(line.split()[-1].replace(",", ""), 16).bit_count()) for line in bench.launched())
+    seen = sorted(
+        (*line.split()[:3], int(line.split()[-1].replace(",", ""), 16).bit_count())
+        for line in bench.launched()
+    )
     assert seen == [("1", "1", "dynamic,16", 1), ("2", "2", "dynamic,16", 2)]
 
 
 def test_each_round_launches_every_point_once_in_another_order(bench):
     bench.counter()
-    bench.study("command: ./count.sh {x}\ngrid: {x: [a, b, c, d, e, f]}\nsampling: {min_launches: 6, max_launches: 6, warmup: 0}")
+    bench.study(
+        "command: ./count.sh {x}\ngrid: {x: [a, b, c, d, e, f]}\nsampling: {min_launches: 6, max_launches: 6, warmup: 0}"
+    )
     bench.measure()
     lines = (bench.folder / "launched.log").read_text().split()
     rounds = ["".join(lines[start : start + 6]) for start in range(0, 36, 6)]
@@ -72,7 +82,9 @@ def test_bad_points_are_marked_shown_and_leave_the_rest_alone(bench, caplog):
     assert list(summary.status[:6]) == ["failed", "failed", "timeout", "wrong", "failed", "failed"]
     assert summary["median"][:6].isna().all() and list(summary.failed_launches) == [1] * 6 + [0]
     assert "SIGSEGV" in summary.reason["crash"] and "41" in summary.reason["wrong"]
-    assert summary.launches["fine"] == 3 and "| last words" in caplog.text and "| t=1 answer=41" in caplog.text
+    assert (
+        summary.launches["fine"] == 3 and "| last words" in caplog.text and "| t=1 answer=41" in caplog.text
+    )
     assert not is_running((bench.folder / "daemon.pid").read_text().strip())
 
 
@@ -82,7 +94,7 @@ def test_a_missing_program_fails_its_point(bench):
 
 
 def test_the_next_run_retries_only_what_failed(bench):
-    bench.write("try.sh", '#!/bin/sh\necho $1 >> launched.log\ntest $1 = a || test -e mended\n')
+    bench.write("try.sh", "#!/bin/sh\necho $1 >> launched.log\ntest $1 = a || test -e mended\n")
     bench.study("command: ./try.sh {x}\ngrid: {x: [a, b]}")
     assert bench.measure().status[1] == "failed" and bench.launched() == {"a": 3, "b": 1}
     bench.write("mended", "")
@@ -91,7 +103,10 @@ def test_the_next_run_retries_only_what_failed(bench):
 
 
 def test_an_answer_that_is_sometimes_wrong_stays_wrong(bench):
-    bench.write("race.sh", '#!/bin/sh\necho >> launched.log\ntest $(wc -l < launched.log) = 2 && echo a=0 || echo a=1\n')
+    bench.write(
+        "race.sh",
+        "#!/bin/sh\necho >> launched.log\ntest $(wc -l < launched.log) = 2 && echo a=0 || echo a=1\n",
+    )
     bench.study("command: ./race.sh\ncheck: {regex: 'a=(.)', expected: 1}")
     assert [bench.measure().status[0] for _ in range(2)] == ["wrong", "wrong"]
 
@@ -108,7 +123,9 @@ def test_the_serial_answer_is_trusted_over_a_parallel_majority(bench):
 
 
 def test_checksums_that_differ_past_a_floats_digits_differ(bench):
-    bench.study("command: echo 1844674407370955161{d}\ngrid: {d: [4, 5]}\ncheck: {regex: '.+', same_across: d}")
+    bench.study(
+        "command: echo 1844674407370955161{d}\ngrid: {d: [4, 5]}\ncheck: {regex: '.+', same_across: d}"
+    )
     assert bench.measure().status[1] == "wrong"
 
 
@@ -123,7 +140,9 @@ def test_speedup_efficiency_ratio_and_zero(bench):
     """)
     bench.measure()
     t = bench.summary("t")
-    assert list(t.speedup) == pytest.approx([1, 1.5, 1, 3]) and list(t.efficiency) == pytest.approx([1, 0.75, 1, 1.5])
+    assert list(t.speedup) == pytest.approx([1, 1.5, 1, 3]) and list(t.efficiency) == pytest.approx(
+        [1, 0.75, 1, 1.5]
+    )
     assert list(t.ratio) == pytest.approx([1, 1, 0.75, 0.375])
     assert list(t.verdict[2:]) == ["better"] * 2 and list(bench.summary("up").verdict[2:]) == ["worse"] * 2
     assert ["superlinear" in reason for reason in t.reason] == [False, False, False, True]
@@ -132,7 +151,9 @@ def test_speedup_efficiency_ratio_and_zero(bench):
 
 @two_cores
 def test_weak_scaling_takes_a_constant_time_as_ideal(bench):
-    bench.study("command: echo {t}\ngrid: {threads: [1, 2]}\nderive: {t: 3 + threads}\nscaling: weak\nmetrics: {t: {regex: '.+'}}")
+    bench.study(
+        "command: echo {t}\ngrid: {threads: [1, 2]}\nderive: {t: 3 + threads}\nscaling: weak\nmetrics: {t: {regex: '.+'}}"
+    )
     bench.measure()
     assert tuple(bench.summary("t").loc[1, ["speedup", "efficiency"]]) == pytest.approx((1.6, 0.8))
 
@@ -197,7 +218,9 @@ def test_foreign_load_is_flagged_and_the_launch_repeated(bench):
 @pytest.mark.skipif(not shutil.which("mpiexec"), reason="needs mpiexec")
 def test_each_rank_gets_cores_of_its_own(bench):
     code = "import os\nfrom mpi4py import MPI\nw = MPI.COMM_WORLD\n"
-    bench.write("rank.py", code + "open('launched.log', 'a').write(f'{[w.size, *os.sched_getaffinity(0)]}\\n')")
+    bench.write(
+        "rank.py", code + "open('launched.log', 'a').write(f'{[w.size, *os.sched_getaffinity(0)]}\\n')"
+    )
     bench.study("command: python rank.py\ngrid: {ranks: [2]}")
     assert bench.measure().status[0] in GOOD
     (size, one), (_, other) = map(json.loads, bench.launched())

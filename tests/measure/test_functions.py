@@ -8,7 +8,9 @@ NOTE = "import os\nfrom perflab import Case, Skip\ndef note(text):\n    with ope
 
 
 def test_imports_are_paid_once_a_round_and_each_launch_is_a_process(bench):
-    bench.write("f.py", NOTE + "note('import')\ndef f(x):\n    note(os.getpid())\n    return Case(lambda: None)")
+    bench.write(
+        "f.py", NOTE + "note('import')\ndef f(x):\n    note(os.getpid())\n    return Case(lambda: None)"
+    )
     bench.study("function: f.py:f\ngrid: {x: [1, 2, 3, 4], unused: [a]}")
     bench.measure()
     notes = bench.launched()

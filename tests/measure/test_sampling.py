@@ -67,7 +67,11 @@ def test_differences_are_found_and_not_invented_while_the_machine_slows_down(ben
     bench.study(f"command: x\ngrid: {{{MANY}, v: [a, b]}}\nbaseline: {{v: a}}", sampling="")
 
     def seconds(labels):
-        return (factor if labels["v"] == "b" else 1) * (1 + next(clock) / 20000) * (1 + 0.04 * random.exponential())
+        return (
+            (factor if labels["v"] == "b" else 1)
+            * (1 + next(clock) / 20000)
+            * (1 + 0.04 * random.exponential())
+        )
 
     verdicts = [row["verdict"] for row in simulate(bench, seconds) if row["v"] == "b"]
     assert least <= np.mean([verdict in ("better", "worse") for verdict in verdicts]) <= most
@@ -76,7 +80,9 @@ def test_differences_are_found_and_not_invented_while_the_machine_slows_down(ben
 @pytest.mark.parametrize("seed", range(5))
 def test_after_any_interruptions_every_point_has_just_its_launches(bench, seed):
     random = np.random.default_rng(seed)
-    bench.study("command: x\ngrid: {n: [1, 2, 3, 4, 5]}\nbaseline: {n: 1}\nsampling: {min_launches: 8, max_launches: 8}")
+    bench.study(
+        "command: x\ngrid: {n: [1, 2, 3, 4, 5]}\nbaseline: {n: 1}\nsampling: {min_launches: 8, max_launches: 8}"
+    )
 
     def unlucky(_):
         if random.random() < 0.25:
@@ -89,7 +95,9 @@ def test_after_any_interruptions_every_point_has_just_its_launches(bench, seed):
             rows = simulate(bench, unlucky)
         except KeyboardInterrupt:
             continue
-    assert [[launch.round for launch in history] for history in records_of(bench).histories] == [[*range(1, 9)]] * 5
+    assert [[launch.round for launch in history] for history in records_of(bench).histories] == [
+        [*range(1, 9)]
+    ] * 5
 
 
 def test_a_store_that_is_cut_anywhere_keeps_its_whole_lines(bench):
@@ -104,7 +112,10 @@ def test_a_store_that_is_cut_anywhere_keeps_its_whole_lines(bench):
 
 @pytest.mark.parametrize(
     ("damage", "message"),
-    [(lambda text: text.replace('"format":1', '"format":2'), "format 2"), (lambda text: text + "oops\n", "line 5")],
+    [
+        (lambda text: text.replace('"format":1', '"format":2'), "format 2"),
+        (lambda text: text + "oops\n", "line 5"),
+    ],
 )
 def test_a_damaged_or_later_store_is_named_and_left_alone(bench, damage, message):
     bench.study("command: x")

@@ -20,8 +20,21 @@ def points(bench, text=None):
 
 def test_commands_get_the_text_and_functions_the_yaml_12_type(bench):
     bench.write("f.py", "def f(x): pass")
-    found = points(bench, "function: f.py:f\ngrid: {x: [3.10, 010, no, 1e6, '7', 1:30, 0x1F, true, ~, [a, 1]]}")
-    assert [p.values["x"] for p in found] == ["3.10", "010", "no", "1e6", "7", "1:30", "0x1F", "true", "~", ["a", "1"]]
+    found = points(
+        bench, "function: f.py:f\ngrid: {x: [3.10, 010, no, 1e6, '7', 1:30, 0x1F, true, ~, [a, 1]]}"
+    )
+    assert [p.values["x"] for p in found] == [
+        "3.10",
+        "010",
+        "no",
+        "1e6",
+        "7",
+        "1:30",
+        "0x1F",
+        "true",
+        "~",
+        ["a", "1"],
+    ]
     assert [p.arguments["x"] for p in found] == [3.1, 10, "no", 1e6, "7", "1:30", 31, True, None, ["a", 1]]
 
 
@@ -65,7 +78,10 @@ BOMB = "\n".join(f"  a{k}: &a{k} [{', '.join([f'*a{k - 1}' if k else 'x'] * 9)}]
     ("text", "message"),
     [
         ("command: x\ngird: {a: [1]}", "studies.s.gird: unknown key; did you mean grid?"),
-        ("command: x\nsampling: {max_lunches: 3}", "sampling.max_lunches: unknown key; did you mean max_launches?"),
+        (
+            "command: x\nsampling: {max_lunches: 3}",
+            "sampling.max_lunches: unknown key; did you mean max_launches?",
+        ),
         ("command: x\ngrid:\n  a: [1]\n  a: [2]", "line 6: duplicate key 'a'"),
         ("command: x {sise}\ngrid: {size: [1]}", "command: unknown placeholder {sise}; did you mean size?"),
         ("command: x {a}\ngrid: [{a: [1]}, {b: [1]}]", "one of the grids lacks it"),
@@ -82,7 +98,10 @@ BOMB = "\n".join(f"  a{k}: &a{k} [{', '.join([f'*a{k - 1}' if k else 'x'] * 9)}]
         ("command: x | y", "add `shell: true`"),
         ("command: x 'y", "No closing quotation"),
         ("command: x\nkernel: triad", "exactly one of"),
-        ("kernel: stencil\nparams: {cels: 8}", "params.cels: stencil has no such parameter; did you mean cells?"),
+        (
+            "kernel: stencil\nparams: {cels: 8}",
+            "params.cels: stencil has no such parameter; did you mean cells?",
+        ),
         ("function: nowhere.py:f", "nowhere.py: No such file"),
         ("command: x\nsources: [gone.c]", "gone.c matches no file"),
         ("command: x\ngrid: {a: [1]}\nbaseline: {a: 2}", "baseline.a: no point has the value 2"),
@@ -121,7 +140,11 @@ def test_the_shipped_schema_is_current():
     assert json.loads((ROOT / "config/schema.json").read_text()) == json.loads(json_schema())
 
 
-@pytest.mark.parametrize("path", [*ROOT.glob("config/*.yaml"), *ROOT.glob("examples/*/study.yaml")], ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.parametrize(
+    "path",
+    [*ROOT.glob("config/*.yaml"), *ROOT.glob("examples/*/study.yaml")],
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
 def test_shipped_configs_are_valid_for_the_lab_and_for_editors(path):
     assert all(make_plan(definition, detect()).points for definition in read_config(path)[1])
     document = yaml.safe_load(path.read_text().replace("1e-9", "1.0e-9"))  # PyYAML reads YAML 1.1

@@ -67,11 +67,11 @@ def test_a_store_that_cannot_grow_stops_the_run_and_loses_nothing(bench):
 
 def test_no_launch_overlaps_another_job_or_another_lab(bench, tmp_path):
     bench.write("look.sh", f"#!/bin/sh\n{sys.executable} -S '{bench.folder}/look.py' >> launched.log\n")
-    look = f"""
+    look = """
         import os
         for pid in filter(str.isdigit, os.listdir('/proc')):
             try:
-                words, folder = open(f'/proc/{{pid}}/cmdline').read().split('\\0'), os.readlink(f'/proc/{{pid}}/cwd')
+                words, folder = open(f'/proc/{pid}/cmdline').read().split('\\0'), os.readlink(f'/proc/{pid}/cwd')
             except OSError:
                 continue
             if 'perflab.workflow' in words and folder == os.getcwd():

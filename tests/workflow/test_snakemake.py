@@ -95,7 +95,9 @@ def test_copied_results_are_redrawn_without_measuring(bench, tmp_path):
     other = Bench(tmp_path / "laptop")
     shutil.copytree(bench.folder, other.folder, dirs_exist_ok=True, copy_function=shutil.copy)
     shutil.rmtree(other.folder / ".snakemake")
-    other.write("results/machine.json", bench.results.machine.read_text().replace('"model": "', '"model": "Other '))
+    other.write(
+        "results/machine.json", bench.results.machine.read_text().replace('"model": "', '"model": "Other ')
+    )
     (other.folder / "count.sh").unlink()
     redrawn = rewritten(other, lambda: other.run("-f", "results/s/figures/time.png"))
     assert redrawn == {"s/figures/time.png", "s/figures/time.svg"}
@@ -114,7 +116,10 @@ def test_a_later_run_with_more_cores_measures_what_was_skipped(bench):
 
 
 def test_a_mistake_is_one_line_before_anything_runs(bench):
-    for text, message in (("gird: {a: [1]}", "did you mean grid?"), ("derive: {a: 1 / 0}", "division by zero")):
+    for text, message in (
+        ("gird: {a: [1]}", "did you mean grid?"),
+        ("derive: {a: 1 / 0}", "division by zero"),
+    ):
         bench.study(f"command: 'true'\n{text}")
         output = bench.run(expect=1)
         assert message in output.splitlines()[-1] and "Traceback" not in output
@@ -130,7 +135,9 @@ def test_init_writes_a_study_that_runs_and_overwrites_nothing(bench):
 
 def test_hardware_sees_only_the_cpus_that_it_may_use(bench):
     one = {max(os.sched_getaffinity(0))}
-    machine = json.loads(bench.call("perflab", "hardware", "--json", preexec_fn=lambda: os.sched_setaffinity(0, one)))
+    machine = json.loads(
+        bench.call("perflab", "hardware", "--json", preexec_fn=lambda: os.sched_setaffinity(0, one))
+    )
     assert machine["cores"] == 1 and machine["hardware"]["cores"][0]["cpus"] == list(one)
     assert machine["model"] in bench.call("perflab", "hardware")
 

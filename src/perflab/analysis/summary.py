@@ -34,6 +34,8 @@ class Summary:
     def __init__(self, records: Records, cores: int) -> None:
         self._records, self._cores, self._method = records, cores, records.plan.method
         self._evidence = records.weigh()
+        cores = records.plan.machine["hardware"]["cores"]
+        self._slow_cpus = {cpu for core in cores if core["efficient"] for cpu in core["cpus"]}
         self.quantities = quantities(records.plan, records.stored.units)
 
     def _setback(self, index: int) -> Launch | None:
@@ -101,6 +103,11 @@ class Summary:
         if disturbed := len(evidence.valid) - evidence.clean:
             fate = "left out" if len(evidence.used) == evidence.clean else "had to be used"
             notes.append(f"{disturbed} launches were disturbed by foreign load, and {fate}")
+        if (
+            evidence.point.pinned
+            and 0 < len(self._slow_cpus & {*evidence.point.all_cpus}) < evidence.point.workers
+        ):
+            notes.append("it ran on both performance and efficiency cores")
         if evidence.failures:
             notes.append(f"{evidence.failures} earlier launches failed or were wrong")
         return status, notes

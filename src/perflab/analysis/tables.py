@@ -33,6 +33,7 @@ class StudyTable:
     precision: float
     lower_is_better: dict[str, bool]
     unpermitted: int
+    placements: dict[str, list[list[int]]]  # the CPUs of each rank at the widest points, by a title
     config: str
     machine: dict[str, Any]
 

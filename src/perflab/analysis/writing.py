@@ -13,6 +13,7 @@ from perflab.files import replacing
 from perflab.measure.layout import Results
 from perflab.measure.plan import Plan
 from perflab.study import columns
+from perflab.study.grid import describe
 
 _TYPES = {
     **dict.fromkeys(["metric", "unit", "status", "reason", "verdict", "launch_cpus"], pa.string()),
@@ -33,6 +34,27 @@ def _axis(labels: list[str]) -> Any:
     return pa.array(labels, pa.string())
 
 
+def _widest_placements(plan: Plan) -> dict[str, list[list[int]]]:
+    """Of each binding. Where that fills the machine and so all look alike, also the widest that does not."""
+    shapes = {
+        describe(
+            {name: point.values[name] for name in ("ranks", "threads", "binding") if name in point.values}
+        ): point
+        for point in sorted(plan.points, key=lambda point: point.workers)
+        if point.pinned and point.cpus
+    }
+    widest = {str(point.values.get("binding")): title for title, point in shapes.items()}
+    partial = {
+        str(p.values.get("binding")): title
+        for title, p in shapes.items()
+        if p.workers < plan.machine["cores"]
+    }
+    return {
+        title: shapes[title].cpus
+        for title in [*(partial.values() if len(widest) > 1 else ()), *widest.values()]
+    }
+
+
 def write_tables(summary: Summary, plan: Plan, results: Results) -> None:
     names = [*plan.axes, *columns.SUMMARY]
     rows = [[row.get(name) for name in names] for row in summary.rows()]
@@ -48,6 +70,7 @@ def write_tables(summary: Summary, plan: Plan, results: Results) -> None:
         "precision": plan.method.sampling.precision,
         "lower_is_better": {name: quantity.lower_is_better for name, quantity in summary.quantities.items()},
         "unpermitted": summary.unpermitted(),
+        "placements": _widest_placements(plan),
         "config": plan.config,
         "machine": plan.machine,
     }

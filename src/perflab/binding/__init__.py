@@ -1,1 +1,4 @@
-"""Who runs where: a Machine and a policy give placements. Standard library only."""
+"""Who runs where: a Machine and a request give each rank a placement.
+
+Standard library only, and as little of it as `hardware` allows itself.
+"""

@@ -97,6 +97,12 @@ def compare(
 
 
 @app.command()
+def bind() -> None:
+    """Give each MPI rank its cores, memory, GPU and NIC: mpirun perflab bind APP."""
+    # Only for the list of commands: `entry` takes `perflab bind` before Typer is loaded.
+
+
+@app.command()
 def schema() -> None:
     """Print the JSON Schema of a config, for editors."""
     from perflab.cli.init import json_schema

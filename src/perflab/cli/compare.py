@@ -7,8 +7,8 @@ from collections import Counter
 from pathlib import Path
 
 from perflab.analysis.comparison import Change, judge, shared_studies, stored_changes
+from perflab.analysis.printing import print_rows
 from perflab.analysis.tables import read_table, spreadsheet_rows
-from perflab.analysis.terminal import print_rows
 from perflab.analysis.wording import estimate
 from perflab.errors import LabError
 from perflab.hardware.record import machine_class

@@ -3,8 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
+from perflab.analysis.printing import print_rows
 from perflab.analysis.status import study_status
-from perflab.analysis.terminal import print_rows
 from perflab.hardware.record import detect
 from perflab.workflow.lab import read_configs
 

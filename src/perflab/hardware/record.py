@@ -3,15 +3,14 @@
 import os
 import platform
 from collections.abc import Mapping
-from dataclasses import asdict
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from perflab import __version__
-from perflab.hardware.cgroup import read
-from perflab.hardware.machine import Machine, format_list
-from perflab.hardware.sysfs import CPU_FOLDER, this_machine
+from perflab.hardware.attributes import read
+from perflab.hardware.machine import Machine, format_list, to_json
+from perflab.hardware.processor import this_machine
+from perflab.hardware.sysfs import CPUS
 
 _LIBRARIES = "numpy", "numba", "llvmlite", "scipy", "snakemake"
 
@@ -22,8 +21,8 @@ def detect() -> dict[str, Any]:
     return {
         "host": platform.node(),
         **machine.facts(),
-        "hardware": asdict(machine),
-        "tuning": read_tuning(Path("/"), machine),
+        "hardware": to_json(machine),
+        "tuning": read_tuning("", machine),
         "software": {
             "perflab": __version__,
             "python": platform.python_version(),
@@ -34,16 +33,16 @@ def detect() -> dict[str, Any]:
     }
 
 
-def read_tuning(root: Path, machine: Machine) -> dict[str, str]:
+def read_tuning(root: str, machine: Machine) -> dict[str, str]:
     """The settings that change a timing without changing the hardware."""
-    folder = root / CPU_FOLDER
-    governors = {read(folder / f"cpu{cpu}/cpufreq/scaling_governor") for cpu in machine.cpus} - {""}
-    no_turbo, boost = read(folder / "intel_pstate/no_turbo"), read(folder / "cpufreq/boost")
-    huge_pages = read(root / "sys/kernel/mm/transparent_hugepage/enabled")
+    folder = root + CPUS
+    governors = {read(f"{folder}/cpu{cpu}/cpufreq/scaling_governor") for cpu in machine.cpus} - {""}
+    no_turbo, boost = read(f"{folder}/intel_pstate/no_turbo"), read(f"{folder}/cpufreq/boost")
+    huge_pages = read(f"{root}/sys/kernel/mm/transparent_hugepage/enabled")
     tuning = {
         "governor": ",".join(sorted(governors)),
         "turbo": {"0": "on", "1": "off"}.get(no_turbo) or {"1": "on", "0": "off"}.get(boost),
-        "smt": {"1": "on", "0": "off"}.get(read(folder / "smt/active")),
+        "smt": {"1": "on", "0": "off"}.get(read(f"{folder}/smt/active")),
         "huge_pages": huge_pages.partition("[")[2].partition("]")[0],
     }
     return {name: value or "unavailable" for name, value in tuning.items()}
@@ -79,9 +78,15 @@ def describe(record: Mapping[str, Any]) -> dict[str, str]:
     """The record in words, for the terminal and the report."""
     machine = Machine.from_json(record["hardware"])
     quota = "" if machine.cpu_quota is None else f", limited by the cgroup to {machine.cpu_quota:g}"
+    slow = sum(core.efficient for core in machine.cores)
+    gpus = (
+        f"{gpu.vendor} {'hidden' if gpu.number is None else gpu.number} at {gpu.site.address}"
+        for gpu in machine.gpus
+    )
+    nics = (f"{nic.name}:{nic.port} {'up' if nic.active else 'down'}" for nic in machine.nics)
     return {
         "CPU": f"{machine.model}, {machine.architecture}, {machine.vector_bits}-bit vectors",
-        "Usable": f"{len(machine.cores)} cores on CPUs {format_list(machine.cpus)}{quota}",
+        "Usable": f"{len(machine.cores)} cores{f', {slow} of them efficiency cores,' * bool(slow)} on CPUs {format_list(machine.cpus)}{quota}",
         "Sockets": format_list(machine.sockets),
         "NUMA nodes": format_list(machine.nodes),
         "Caches": ", ".join(
@@ -89,6 +94,8 @@ def describe(record: Mapping[str, Any]) -> dict[str, str]:
             for cache in machine.caches
         ),
         "Memory": f"{machine.memory / 2**30:.1f} GiB",
+        "GPUs": ", ".join(gpus) or "none",
+        "NICs": ", ".join(nics) or "none",
         "Tuning": ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in record["tuning"].items()),
         "Software": ", ".join(f"{name} {version}" for name, version in record["software"].items()),
     }

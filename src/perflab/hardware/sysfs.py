@@ -1,89 +1,70 @@
-"""Reads a Machine from /sys and /proc."""
+"""Reads a Machine from /sys and /proc. `root` is the folder that holds them: empty for this machine."""
 
-import functools
+from __future__ import annotations
+
 import os
-from collections.abc import Collection
-from pathlib import Path
 
-from perflab.hardware.cgroup import cpu_quota, memory_limit, read
-from perflab.hardware.machine import Cache, Core, Machine, parse_list
+from perflab.hardware.attributes import entries, fields, read
+from perflab.hardware.devices import read_devices
+from perflab.hardware.machine import NO_NODE, Core, Machine, core_order, parse_list, slow_cpus
 
-CPU_FOLDER = "sys/devices/system/cpu"
-# Some virtual machines describe no caches. Nothing that runs a lab has smaller ones than these.
-_ASSUMED_CACHES = Cache(1, 32 << 10, 1), Cache(2, 512 << 10, 1)
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection
 
-
-@functools.cache
-def this_machine() -> Machine:
-    return read_machine(Path("/"), os.sched_getaffinity(0))
+CPUS = "/sys/devices/system/cpu"
+_NODES = "/sys/devices/system/node"
 
 
-def read_machine(root: Path, allowed: Collection[int]) -> Machine:
-    """The machine whose /sys and /proc lie under `root`, cut down to the `allowed` CPUs."""
-    folder = root / CPU_FOLDER
-    online = parse_list(read(folder / "online")) or allowed
-    cores = _cores(root, set(allowed) & set(online))
-    info = _fields(root / "proc/cpuinfo")
-    memory = int(_fields(root / "proc/meminfo")["MemTotal"].split()[0]) << 10
-    return Machine(
-        model=_model(info),
-        architecture=os.uname().machine,
-        vector_bits=_vector_bits(info.get("flags", "").split()),
-        cores=cores,
-        caches=_caches(folder / f"cpu{cores[0].cpus[0]}") or _ASSUMED_CACHES,
-        memory=min(memory, memory_limit(root) or memory),
-        cpu_quota=cpu_quota(root),
+def cpuset_cpus() -> set[int]:
+    """All that this process could bind itself to. A launcher may have narrowed its mask before it started."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, parse_list(read(f"{CPUS}/possible")) or before)
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, before)
+    return allowed
+
+
+def read_topology(root: str, allowed: Collection[int] = (), allowed_nodes: Collection[int] = ()) -> Machine:
+    """Cores, memory nodes and devices, cut down to what is allowed; nothing given allows all."""
+    online = set(parse_list(read(f"{root}{CPUS}/online")) or allowed)
+    node_cpus = {
+        int(name[4:]): parse_list(read(f"{root}{_NODES}/{name}/cpulist"))
+        for name in entries(root + _NODES)
+        if name[:4] == "node" and name[4:].isdigit()
+    } or {0: sorted(online)}
+    cores = _cores(root, online, {cpu: node for node, cpus in node_cpus.items() for cpu in cpus})
+    with_memory = read(f"{root}{_NODES}/has_memory") or read(f"{root}{_NODES}/has_normal_memory")
+    allowed_nodes = allowed_nodes or parse_list(
+        fields(read(f"{root}/proc/self/status")).get("Mems_allowed_list", "")
     )
+    # A node without CPUs is a GPU's memory, HBM or an expander: never a place for a rank's heap.
+    memory = (
+        {core.node for core in cores}
+        & {*(parse_list(with_memory) or node_cpus)}
+        & {*(allowed_nodes or node_cpus)}
+    )
+    usable = (
+        core._replace(cpus=tuple(cpu for cpu in core.cpus if cpu in (allowed or online))) for core in cores
+    )
+    kept = tuple(sorted((core for core in usable if core.cpus), key=core_order))
+    return Machine(kept, tuple(sorted(memory)), *read_devices(root, cores))
 
 
-def _fields(path: Path) -> dict[str, str]:
-    """The first paragraph of `name: value` lines. Reading on would make the kernel visit every CPU."""
-    fields = {}
-    with path.open() as lines:
-        for line in lines:
-            if not line.strip():
-                break
-            name, _, value = line.partition(":")
-            fields[name.strip()] = value.strip()
-    return fields
-
-
-def _model(info: dict[str, str]) -> str:
-    if "CPU part" in info:
-        return f"Arm implementer {info['CPU implementer']} part {info['CPU part']}"
-    name = info.get("model name") or info.get("cpu", "unknown CPU")
-    # Hypervisors give one name to several generations.
-    return f"{name} (family {info['cpu family']}, model {info['model']})" if "cpu family" in info else name
-
-
-def _vector_bits(flags: Collection[str]) -> int:
-    return 512 if "avx512f" in flags else 256 if "avx" in flags else 128
-
-
-def _siblings(cpu: Path) -> list[int]:
-    return parse_list(read(cpu / "topology/thread_siblings_list"))
-
-
-def _cores(root: Path, usable: set[int]) -> tuple[Core, ...]:
-    nodes = {
-        cpu: int(node.name.removeprefix("node"))
-        for node in root.glob("sys/devices/system/node/node[0-9]*")
-        for cpu in parse_list(read(node / "cpulist"))
-    }
-    cores = set()
-    for cpu in usable:
-        folder = root / CPU_FOLDER / f"cpu{cpu}"
-        threads = tuple(sorted(usable & {cpu, *_siblings(folder)}))
-        cores.add(Core(threads, int(read(folder / "topology/physical_package_id") or 0), nodes.get(cpu, 0)))
-    return tuple(sorted(cores, key=lambda core: (core.socket, core.node, core.cpus)))
-
-
-def _caches(cpu: Path) -> tuple[Cache, ...]:
-    smt = max(1, len(_siblings(cpu)))
-    caches = []
-    for index in cpu.glob("cache/index*"):
-        size = read(index / "size")
-        if size and read(index / "type") != "Instruction":
-            sharers = len(parse_list(read(index / "shared_cpu_list"))) // smt
-            caches.append(Cache(int(read(index / "level")), int(size.rstrip("K")) << 10, max(1, sharers)))
-    return tuple(sorted(caches, key=lambda cache: cache.level))
+def _cores(root: str, online: set[int], nodes: dict[int, int]) -> list[Core]:
+    cores, speeds, seen = [], {}, set()
+    speed_files = [
+        f for f in ("cpu_capacity", "cpufreq/cpuinfo_max_freq") if read(f"{root}{CPUS}/cpu{min(online)}/{f}")
+    ]
+    for cpu in sorted(online):
+        if cpu not in seen:
+            folder = f"{root}{CPUS}/cpu{cpu}"
+            threads = online & {cpu, *parse_list(read(f"{folder}/topology/thread_siblings_list"))}
+            seen |= threads
+            socket = int(read(f"{folder}/topology/physical_package_id") or 0)
+            cores.append(Core(tuple(sorted(threads)), socket, nodes.get(cpu, NO_NODE)))
+            speeds[cpu] = [int(read(f"{folder}/{name}") or 0) for name in speed_files]
+    slow = set(parse_list(read(f"{root}/sys/devices/cpu_atom/cpus")))
+    for place in range(len(speed_files)):
+        slow = slow or slow_cpus({cpu: speed[place] for cpu, speed in speeds.items() if speed[place]})
+    return [core._replace(efficient=core.cpus[0] in slow) for core in cores]

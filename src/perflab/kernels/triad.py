@@ -4,7 +4,7 @@ import numpy as np
 from numba import prange
 
 from perflab.case import Case, Rate, Skip
-from perflab.hardware.sysfs import this_machine
+from perflab.hardware.processor import this_machine
 from perflab.kernels.arguments import whole
 from perflab.kernels.jit import load_compiler, parallel
 from perflab.kernels.memory import Array, zeros

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from perflab.binding.cpus import place
+from perflab.binding.planner import place
 from perflab.files import read_json, write_json
 from perflab.hardware.machine import Machine
 from perflab.study import template
@@ -100,8 +100,7 @@ def _placed(
         threads = 1
     request = ranks or 1, threads or 1, str(texts.get("binding", "compact")) if threads else "none"
     if request not in placements:
-        fits = request[0] * request[1] <= machine.usable_cpus
-        placements[request] = place(machine, *request) if fits else []
+        placements[request] = place(machine, *request)
     expected = study.check and study.check.expected
     return Point(
         labels=point.labels,

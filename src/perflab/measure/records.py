@@ -54,9 +54,8 @@ class Records:
         """What keeps a point from being launched, in the shape of a launch."""
         point = self.plan.points[index]
         if not point.cpus:
-            return Launch(
-                "skipped", f"needs {point.workers} cores; the machine has {self.plan.machine['cpus']}"
-            )
+            machine = f"{self.plan.machine['cores']} cores and {self.plan.machine['cpus']} hardware threads"
+            return Launch("skipped", f"needs {point.workers} cores; the machine has {machine}")
         if point.workers > cores:
             return Launch("skipped", f"needs {point.workers} cores; --cores gave {cores}")
         problem = self.setup(index).build.problem

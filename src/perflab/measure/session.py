@@ -63,7 +63,7 @@ def warm_caches(records: Records, results: Results, launcher: Launcher, cores: i
     for index in sorted(pending, key=lambda index: calls[index].point.workers):
         point = calls[index].point
         shared = {name: value for name, value in point.values.items() if name not in MEANINGFUL}
-        distinct[repr((shared, point.workers > 1))] = calls[index]
+        distinct[repr(shared)] = calls[index]
     if distinct:
         log.info(f"{records.plan.study}: preparing data and compiling")
     for call in distinct.values():

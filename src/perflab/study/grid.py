@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from perflab.binding.cpus import POLICIES
+from perflab.binding.planner import POLICIES
 from perflab.errors import suggest
 from perflab.hardware.machine import Machine
 from perflab.study.expressions import CONSTANTS, Expression, label_name

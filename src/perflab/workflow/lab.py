@@ -1,7 +1,6 @@
 """One invocation of Snakemake, as the Snakefile sees it."""
 
 import fcntl
-import json
 import os
 import re
 import shlex
@@ -116,7 +115,7 @@ class Lab:
             return self._find_stale_steps() if waited else stale
 
     def _find_stale_steps(self) -> set[tuple[str, str]]:
-        machine = json.loads(json.dumps(detect()))
+        machine = detect()
         stale = {(step, "") for step in stale_machine_steps(self.results, machine, self.cores)}
         if reported_studies(self.results) != self.reported:
             stale.add(("report", ""))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perflab.hardware.sysfs import this_machine
+from perflab.hardware.processor import this_machine
 from perflab.kernels.arguments import array, one_of, whole
 from perflab.kernels.histogram import panels
 from perflab.kernels.histogram.baseline import build_plainly

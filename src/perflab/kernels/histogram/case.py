@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from perflab.case import Case
-from perflab.hardware.sysfs import this_machine
+from perflab.hardware.processor import this_machine
 from perflab.kernels.arguments import on_cpu, one_of
 from perflab.kernels.cache import cached
 from perflab.kernels.histogram import peers

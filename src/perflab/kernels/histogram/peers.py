@@ -8,6 +8,7 @@ import ctypes
 import functools
 import io
 import json
+import os
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -135,8 +136,15 @@ def _xgboost(source: Source, node: Node, threads: int) -> Case:
         bins[:, 0] = bins[:, 0] % 127 + 128
         bins[node.rows, 0] -= 128
         gradients[node.rows] += 100
-    loaded = []
-    pin_team(lambda: loaded.append(xgboost.QuantileDMatrix(raw_values(bins), max_bin=256, nthread=threads)))
+    # A small table that has every value of every feature gives the same bins, and saves sketching the large one.
+    highest = (bins + np.uint8(1)).max(0)
+    every_value = np.where(highest, np.minimum(np.arange(MISSING)[:, None], highest - 1), MISSING).astype(
+        np.uint8
+    )
+    matrix = functools.partial(xgboost.QuantileDMatrix, max_bin=256, nthread=threads)
+    loaded, cpus = [], os.sched_getaffinity(0)
+    pin_team(lambda: loaded.append(matrix(raw_values(bins), ref=matrix(raw_values(every_value)))))
+    os.sched_setaffinity(0, cpus)  # it uses no more threads than the calling one's mask has CPUs
     depth, timer = (1, "BuildHist") if node.is_root else (2, "BuildHistogram")
     settings = {
         "tree_method": "hist",

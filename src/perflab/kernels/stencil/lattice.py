@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from perflab.hardware.sysfs import this_machine
+from perflab.hardware.processor import this_machine
 from perflab.kernels.arguments import one_of, whole
 from perflab.kernels.jit import vector_bits
 from perflab.kernels.memory import Array, zeros

@@ -8,10 +8,10 @@ import os
 import signal
 import sys
 
+from perflab.binding.launchers import this_rank
+from perflab.binding.request import BindError
 from perflab.measure.child import processes
 from perflab.measure.child.spawner import spawn
-
-_RANK_VARIABLES = "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"
 
 
 def pinning(cpus: str, with_openmp: bool) -> dict[str, str]:
@@ -23,9 +23,10 @@ def pinning(cpus: str, with_openmp: bool) -> dict[str, str]:
 def main() -> None:
     """Arguments: the report's folder, the ranks' CPUs as `0,1;2,3`, how to pin, and the program's words."""
     folder, placement, mode, program, *argv = sys.argv[1:]
-    rank = next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), None)
-    if rank is None:
-        sys.exit(f"the launcher set none of {', '.join(_RANK_VARIABLES)}")
+    try:
+        rank = this_rank(os.environ).local_rank
+    except BindError as error:
+        sys.exit(str(error))
     cpus = placement.split(";")[rank]
     os.sched_setaffinity(0, map(int, cpus.split(",")))
     variables = {} if mode == "none" else pinning(cpus, mode == "openmp")
