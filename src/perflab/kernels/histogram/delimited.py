@@ -42,7 +42,6 @@ def read_delimited(path: Path) -> list[Array]:
         skip_blank_lines=False,
         skipinitialspace=True,
         encoding="utf-8-sig",
-        float_precision="round_trip",
         low_memory=False,
     )
     table.index += skipped + 1

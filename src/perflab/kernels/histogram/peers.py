@@ -18,6 +18,8 @@ import numpy as np
 from perflab.case import Case, Skip
 from perflab.files import replacing
 from perflab.kernels.cache import cache_path
+from perflab.kernels.histogram.compressed import compress
+from perflab.kernels.histogram.survey import Table
 from perflab.kernels.histogram.tables import MISSING
 from perflab.kernels.histogram.workloads import Node, Source, require_sums
 from perflab.kernels.memory import Array, zeros
@@ -38,8 +40,12 @@ def raw_values(bins: Array) -> Any:
     """Input that a peer bins back into `bins`; a sparse matrix if values are missing."""
     from scipy.sparse import csr_matrix
 
-    values = bins + np.uint8(1)
-    return values.astype(np.float32) if values.all() else csr_matrix(values).astype(np.float32)
+    if (entries := int(np.count_nonzero(bins != MISSING))) == bins.size:
+        return np.add(bins, 1, dtype=np.float32)
+    _, starts, slots = compress(Table(bins, MISSING, 256 * np.arange(bins.shape[1] + 1), entries), narrow=False)
+    slots = slots[starts[0] : starts[-1]]
+    values = np.add(slots.astype(np.uint8), 1, dtype=np.float32)
+    return csr_matrix((values, (slots >> 8).view(np.int32), starts - starts[0]), bins.shape)
 
 
 def _sklearn(source: Source, node: Node, threads: int) -> Case:
