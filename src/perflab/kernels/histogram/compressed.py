@@ -17,6 +17,7 @@ _scatter = scatterer(_UNROLL)
 
 class CompressedRows(NamedTuple):
     bounds: Array
+    pace: Array
     starts: Array  # of each row in `slots`, and of the end
     slots: Array
 
@@ -24,14 +25,14 @@ class CompressedRows(NamedTuple):
 def compress(table: Table, narrow: bool = True) -> CompressedRows:
     """With `narrow`, slot numbers take 16 bits where they fit."""
     dtype = np.uint16 if narrow and table.offsets[-1] <= 2**16 else np.uint32
-    starts, slots = zeros((len(table.bins) + 1,), np.int64), zeros((table.entries + _UNROLL,), dtype)
+    starts, slots = zeros((len(table.bins) + 1,), np.int64), zeros((_UNROLL + table.entries + 1,), dtype)
     _fill(table, starts, slots)
-    return CompressedRows(table.offsets[[0, -1]], starts, slots)
+    return CompressedRows(table.offsets[[0, -1]], np.empty(0, np.int64), starts, slots)
 
 
 @borrowing
 def _fill(table: Table, starts: Array, slots: Array) -> None:
-    end = 0
+    starts[0] = end = _UNROLL
     for row in range(len(table.bins)):
         for feature, value in enumerate(table.bins[row]):
             slots[np.uint64(end)] = table.offsets[feature] + value  # overwritten if missing: saves a branch

@@ -23,6 +23,7 @@ _SEGMENT = 8  # groups, whose sums stay in L2 while every tile passes
 
 class InvertedIndex(NamedTuple):
     bounds: Array
+    pace: Array
     group_slots: Array  # the first slot of each group
     starts: Array  # [segment, tile, group in segment], flattened: where its stream and its depths begin
     stream: Array  # see `gather`; padding points to a zero pair after the tile
@@ -48,7 +49,10 @@ def invert(table: Table, tile: int, threads: int) -> InvertedIndex:
     if len(stream):
         run_on(threads, _invert, table, features, tile, starts, stream, depths)
     slots = table.offsets[features]
-    return InvertedIndex(slots[::_SEGMENT].copy(), slots, starts, stream, depths)
+    # Segments differ in their share of the values, so equal shares of the work are unequal shares of the items.
+    done = starts[::_SEGMENT, 0]
+    pace = np.r_[np.searchsorted(done, np.linspace(0, done[-1], len(done))[:-1]), len(done) - 1]
+    return InvertedIndex(slots[::_SEGMENT].copy(), pace, slots, starts, stream, depths)
 
 
 @parallel

@@ -11,7 +11,7 @@ from perflab.kernels.intrinsics import I8, I64, Vector, data, emit_prefetch, int
 
 PAIR = ir.VectorType(ir.DoubleType(), 2)
 PAIR_BYTES = 16
-CHAINS = 8  # sums that `gather` keeps in registers: enough to hide the latency of an addition
+CHAINS = 12  # sums that `gather` keeps in registers: measured best of 8, 12 and 16, and AVX2 has 16 registers
 _STREAM_PREFETCH = 2048  # entries
 
 
@@ -32,13 +32,16 @@ def scatterer(most: int, stride: int = 0) -> Callable[..., Any]:
     def scatter(_: Any, sums: Any, bins: Any, start: Any, count: Any, gradient: Any, hessian: Any) -> Any:
         """Adds the pair to `sums[k * stride + bins.flat[start + k]]` for each k below `count` ≤ `most`.
 
-        One jump into the right place of an unrolled sequence, as in Duff's device. It always reads `most` bins.
+        One jump into the right place of an unrolled sequence, as in Duff's device. It always reads the `most` bins
+        that end with the last.
         """
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            skipped = builder.sub(I64(most), values[3])
             slots = builder.bitcast(data(context, builder, sums, values[0]), PAIR.as_pointer())
+            slots = builder.gep(slots, [builder.mul(skipped, I64(-stride))])
             entry = _load_words(
-                builder, builder.gep(data(context, builder, bins, values[1]), [values[2]]), most
+                builder, builder.gep(data(context, builder, bins, values[1]), [builder.sub(values[2], skipped)]), most
             )
             pair = Vector.of(builder, values[4:]).value
             remaining = [builder.append_basic_block() for _ in range(most + 1)]
@@ -46,7 +49,7 @@ def scatterer(most: int, stride: int = 0) -> Callable[..., Any]:
             for k in reversed(range(most)):
                 jump.add_case(I64(k), remaining[k])
                 builder.position_at_end(remaining[k + 1])
-                _accumulate(builder, builder.gep(slots, [builder.add(entry(k), I64(k * stride))]), pair)
+                _accumulate(builder, builder.gep(slots, [builder.add(entry(most - 1 - k), I64((most - 1 - k) * stride))]), pair)
                 builder.branch(remaining[k])
             builder.position_at_end(remaining[0])
 

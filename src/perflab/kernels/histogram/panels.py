@@ -20,6 +20,7 @@ class Panels(NamedTuple):
     """Missing values are summed like any other, to save a test on each; their slots are cleared later."""
 
     bounds: Array
+    pace: Array
     bins: Array  # uint8 [panel, row, WIDTH]
 
 
@@ -28,8 +29,8 @@ def to_panels(table: Table) -> Panels:
     firsts = range(0, features, WIDTH)
     bins = zeros((len(firsts), rows, WIDTH), np.uint8)
     for panel, first in zip(bins, firsts, strict=True):
-        panel[:, : features - first] = table.bins[:, first : first + WIDTH]
-    return Panels(table.offsets[[*firsts, features]], bins)
+        panel[:, first - features :] = table.bins[:, first : first + WIDTH]
+    return Panels(table.offsets[[*firsts, features]], np.empty(0, np.int64), bins)
 
 
 @borrowing
@@ -53,4 +54,4 @@ def accumulate_panel(
         prefetch(bins, WIDTH * coming)
         prefetch(gradients, 2 * coming)
         row = rows[np.uint64(i)]
-        _scatter(part, bins, WIDTH * np.int64(row), features, gradients[row, 0], gradients[row, 1])
+        _scatter(part, bins, WIDTH * (np.int64(row) + 1) - features, features, gradients[row, 0], gradients[row, 1])

@@ -3,6 +3,7 @@
 A layout cuts the histogram into segments at its `bounds`, and a work item is one segment of one block of
 rows, taken segment by segment. The first thread to reach a segment writes to the result itself; only
 those that join it need a private copy. So the more segments there are, the less is zeroed and reduced.
+If items differ in their work, the layout's `pace` gives the item at which each equal share of it begins.
 """
 
 from typing import Any
@@ -77,6 +78,8 @@ def _work(
         if item == end:
             return
         turn += 1
+        if len(layout.pace):
+            item, end = layout.pace[item], layout.pace[end]
         while item < end:
             segment, first = divmod(item, blocks)
             last = min(blocks, first + end - item)
