@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := mpi,peers,dev
+EXTRAS := mpi,nvtx,peers,dev
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: setup run test lint bench pins

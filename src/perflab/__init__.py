@@ -6,16 +6,26 @@ TYPE_CHECKING = False  # importing `typing` would double the start-up of every h
 if TYPE_CHECKING:
     from perflab.analysis.tables import load
     from perflab.case import Case, Rate, Skip
+    from perflab.timers import region, section
 
-__all__ = ["Case", "Rate", "Skip", "load"]
+__all__ = ["Case", "Rate", "Skip", "load", "region", "section"]
 __version__ = "0.1.0"
 
-_HOMES = {"Case": "case", "Rate": "case", "Skip": "case", "load": "analysis.tables"}
+_HOMES = {
+    "Case": "case",
+    "Rate": "case",
+    "Skip": "case",
+    "load": "analysis.tables",
+    "region": "timers",
+    "section": "timers",
+}
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _HOMES and name != "timers":
         raise AttributeError(f"module 'perflab' has no attribute {name!r}")
     from importlib import import_module
 
-    return getattr(import_module(f"perflab.{_HOMES[name]}"), name)
+    module = import_module(f"perflab.{_HOMES.get(name, name)}")
+    globals()[name] = getattr(module, name, module)
+    return globals()[name]

@@ -61,4 +61,4 @@ def test_any_study_can_be_drawn(bench, study):
     bench.measure()
     draw_all(bench)
     assert all(imread(bench.results.figure("s", name, "png")).std() > 0.01 for name in steps.FIGURES)
-    assert bench.results.report.read_text().count("data:image/svg+xml") == len(steps.FIGURES)
+    assert bench.results.report.read_text().count("data:image/svg+xml") == len(steps.FIGURES) - 1  # no phases

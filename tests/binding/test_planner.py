@@ -45,7 +45,7 @@ def machines(draw):
 
 def requests(most_ranks):
     return st.builds(
-        Request,
+        lambda **fields: Request(**fields),
         ranks=st.integers(1, most_ranks),
         threads=st.none() | st.integers(1, 4),
         smt=st.booleans(),

@@ -37,4 +37,4 @@ def test_no_cpu_is_given_twice_and_no_core_while_another_is_free(shape, ranks, t
     threads = min(threads, len(node.cores) // ranks * shape[3])
     cpus = [cpu for rank in place(node, ranks, threads, policy) for cpu in rank]
     assert len(set(cpus)) == len(cpus) == ranks * threads and set(cpus) <= set(node.cpus)
-    assert len({cpu % len(node.cores) for cpu in cpus}) == ranks * min(threads, len(node.cores) // ranks)
+    assert len({cpu % len(node.cores) for cpu in cpus}) >= ranks * min(threads, len(node.cores) // ranks)

@@ -120,7 +120,7 @@ BOMB = "\n".join(f"  a{k}: &a{k} [{', '.join([f'*a{k - 1}' if k else 'x'] * 9)}]
         (f"command: x\ngrid: {{{', '.join(f'a{k}: [1, 2]' for k in range(17))}}}", "131,072 points"),
         (f"command: x\nparams:\n{BOMB}", "more than 1,000,000 values"),
         ("command: x\nparams: &p {a: *p}", "no finished anchor"),
-        ("command: " + "[" * 5000, "nested more than"),
+        ("command: " + "[" * 50, "nested more than"),
     ],
     ids=lambda value: value[-40:],
 )

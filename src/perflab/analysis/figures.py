@@ -5,6 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from perflab.analysis.canvas import canvas, notice
+from perflab.analysis.phases import phases_figure
 from perflab.analysis.placement import placement_figure
 from perflab.analysis.scaling import CHARTS, chart_figure
 from perflab.analysis.tables import StudyTable
@@ -27,4 +28,4 @@ def _placement(table: StudyTable) -> Figure:
     return placement_figure(Machine.from_json(table.machine["hardware"]), plans)
 
 
-_OTHERS = {"placement": _placement}
+_OTHERS = {"placement": _placement, "phases": phases_figure}

@@ -53,6 +53,7 @@ def _section(table: StudyTable, results: Results, figures: Sequence[str]) -> dic
         "figures": {
             name: base64.b64encode(results.figure(table.name, name, "svg").read_bytes()).decode()
             for name in figures
+            if name != "phases" or table.has_regions
         },
         "metrics": metrics,
     }

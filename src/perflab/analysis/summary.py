@@ -12,6 +12,8 @@ from perflab.measure.plan import Plan
 from perflab.measure.records import Records
 from perflab.measure.store import Launch
 from perflab.study import columns
+from perflab.study.grid import describe
+from perflab.timers.model import OWN, REGION
 
 Row = dict[str, Any]
 _UNSCALED = "cpu_time", "max_rss"  # more threads are not meant to lower these
@@ -24,9 +26,9 @@ class Quantity:
 
 
 def quantities(plan: Plan, rates: dict[str, str]) -> dict[str, Quantity]:
-    """Every metric that a study can have. `rates` are the units of those that its function reported."""
+    """Every metric that a study can have. `rates` are the units of the rates and regions that launches reported."""
     known = {name: Quantity(unit, True) for name, unit in columns.BUILT_IN_METRICS.items()}
-    known |= {name: Quantity(unit, False) for name, unit in rates.items()}
+    known |= {name: Quantity(unit, name.startswith(REGION)) for name, unit in rates.items()}
     return known | {name: Quantity(m.unit, m.better == "lower") for name, m in plan.method.metrics.items()}
 
 
@@ -142,6 +144,17 @@ class Summary:
             verdict = ratio.verdict(self.quantities[metric].lower_is_better, self._method.sampling.precision)
             row.update(ratio=ratio.value, ratio_low=low, ratio_high=high, verdict=verdict)
             yield from _if_unpaired(ratio)
+
+    def own_times(self) -> dict[str, dict[str, float]]:
+        """By point and region: the median time outside nested regions, where the nesting is known."""
+        times: dict[str, dict[str, float]] = {}
+        for evidence in self._evidence:
+            for name in dict.fromkeys(
+                n for launch in evidence.used for n in launch.samples if n.startswith(OWN)
+            ):
+                own = times.setdefault(describe(evidence.point.labels), {})
+                own[name.removeprefix(OWN)] = stats.median(list(evidence.series(name).values()))
+        return times
 
     def sample_columns(self) -> dict[str, list[Any]]:
         """Of every valid launch, disturbed or not. `point` is the index of a sample's point."""

@@ -1,8 +1,7 @@
-"""Reads summaries back, and writes CSV that is safe to open."""
+"""Summaries in files."""
 
 import csv
 import json
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,13 +11,14 @@ import pyarrow.parquet as pq
 
 from perflab.errors import LabError, suggest
 from perflab.measure.layout import Results
+from perflab.spreadsheet import spreadsheet_rows
+from perflab.timers.model import REGION
 
 if TYPE_CHECKING:
     import pandas
 
 ABOUT = b"perflab"  # the key of a summary's metadata
 Row = dict[str, Any]
-_FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?!(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$).", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,13 @@ class StudyTable:
     lower_is_better: dict[str, bool]
     unpermitted: int
     placements: dict[str, list[list[int]]]  # the CPUs of each rank at the widest points, by a title
+    own_times: dict[str, dict[str, float]]  # by point and region: the median seconds outside nested regions
     config: str
     machine: dict[str, Any]
+
+    @property
+    def has_regions(self) -> bool:
+        return any(row["metric"].startswith(REGION) for row in self.rows)
 
     def labels(self, row: Row) -> dict[str, str]:
         return {axis: row[axis] for axis in self.axes}
@@ -69,13 +74,6 @@ def read_table(results: Results, study: str) -> StudyTable:
 def load(results: str | Path, study: str) -> "pandas.DataFrame":
     """A study's summary: one row per point and metric."""
     return pq.ParquetFile(_summary_path(Results(Path(results)), study)).read().to_pandas()
-
-
-def spreadsheet_rows(names: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterable[Sequence[object]]:
-    """Text that a spreadsheet would evaluate gets an apostrophe in front."""
-    yield names
-    for row in rows:
-        yield [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
 
 
 def write_csv(path: Path, names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -4,6 +4,8 @@ import math
 from collections import Counter
 
 from perflab.analysis.tables import Row, StudyTable
+from perflab.study.columns import BUILT_IN_METRICS
+from perflab.timers.model import REGION
 
 _PREFIXES = {-3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T"}
 
@@ -35,8 +37,10 @@ def estimate(value: float | None, low: float | None = None, high: float | None =
 
 def headline_metric(table: StudyTable) -> str | None:
     """The study's own first metric, if it has one."""
-    built_in = "wall_time", "cpu_time", "max_rss"
-    return next((row["metric"] for row in table.rows if row["metric"] not in built_in), None)
+    names = (row["metric"] for row in table.rows)
+    return next(
+        (name for name in names if name not in BUILT_IN_METRICS and not name.startswith(REGION)), None
+    )
 
 
 def cells(row: Row) -> dict[str, str]:

@@ -71,6 +71,7 @@ def write_tables(summary: Summary, plan: Plan, results: Results) -> None:
         "lower_is_better": {name: quantity.lower_is_better for name, quantity in summary.quantities.items()},
         "unpermitted": summary.unpermitted(),
         "placements": _widest_placements(plan),
+        "own_times": summary.own_times(),
         "config": plan.config,
         "machine": plan.machine,
     }

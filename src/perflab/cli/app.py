@@ -22,6 +22,14 @@ class Format(StrEnum):
     csv = "csv"
 
 
+class TimerFormat(StrEnum):
+    table = "table"
+    tree = "tree"
+    yaml = "yaml"
+    compact_yaml = "compact-yaml"
+    csv = "csv"
+
+
 def _print_version(wanted: bool) -> None:
     if wanted:
         print(f"perflab {__version__}")
@@ -93,6 +101,19 @@ def compare(
     from perflab.cli.compare import print_comparison
 
     if print_comparison(old, new, form.value, rerun, drift):
+        raise typer.Exit(1)
+
+
+@app.command()
+def timers(
+    file: Annotated[Path, typer.Argument(help="A report, or a log that holds one; - for standard input.")],
+    form: Annotated[TimerFormat, typer.Option("--format", help="How to print.")] = TimerFormat.table,
+    columns: Annotated[str, typer.Option(help="Such as mean,max,calls.")] = "",
+) -> None:
+    """Read a Teuchos table, YAML or StackedTimer report. Exits with 1 if it is cut off."""
+    from perflab.cli.timers import print_timers
+
+    if not print_timers(file, form.value, [name.strip() for name in columns.split(",") if name.strip()]):
         raise typer.Exit(1)
 
 

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from perflab.analysis.comparison import Change, judge, shared_studies, stored_changes
 from perflab.analysis.printing import print_rows
-from perflab.analysis.tables import read_table, spreadsheet_rows
+from perflab.analysis.tables import read_table
 from perflab.analysis.wording import estimate
 from perflab.errors import LabError
 from perflab.hardware.record import machine_class
 from perflab.measure.layout import Results
+from perflab.spreadsheet import spreadsheet_rows
 from perflab.study.schema import parse_share
 
 

@@ -79,6 +79,7 @@ def describe(record: Mapping[str, Any]) -> dict[str, str]:
     machine = Machine.from_json(record["hardware"])
     quota = "" if machine.cpu_quota is None else f", limited by the cgroup to {machine.cpu_quota:g}"
     slow = sum(core.efficient for core in machine.cores)
+    kinds = f", {slow} of them efficiency cores," if slow else ""
     gpus = (
         f"{gpu.vendor} {'hidden' if gpu.number is None else gpu.number} at {gpu.site.address}"
         for gpu in machine.gpus
@@ -86,7 +87,7 @@ def describe(record: Mapping[str, Any]) -> dict[str, str]:
     nics = (f"{nic.name}:{nic.port} {'up' if nic.active else 'down'}" for nic in machine.nics)
     return {
         "CPU": f"{machine.model}, {machine.architecture}, {machine.vector_bits}-bit vectors",
-        "Usable": f"{len(machine.cores)} cores{f', {slow} of them efficiency cores,' * bool(slow)} on CPUs {format_list(machine.cpus)}{quota}",
+        "Usable": f"{len(machine.cores)} cores{kinds} on CPUs {format_list(machine.cpus)}{quota}",
         "Sockets": format_list(machine.sockets),
         "NUMA nodes": format_list(machine.nodes),
         "Caches": ", ".join(

@@ -34,7 +34,7 @@ def read_topology(root: str, allowed: Collection[int] = (), allowed_nodes: Colle
         if name[:4] == "node" and name[4:].isdigit()
     } or {0: sorted(online)}
     cores = _cores(root, online, {cpu: node for node, cpus in node_cpus.items() for cpu in cpus})
-    with_memory = read(f"{root}{_NODES}/has_memory") or read(f"{root}{_NODES}/has_normal_memory")
+    with_memory = read(f"{root}{_NODES}/has_memory")
     allowed_nodes = allowed_nodes or parse_list(
         fields(read(f"{root}/proc/self/status")).get("Mems_allowed_list", "")
     )

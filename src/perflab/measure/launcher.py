@@ -14,10 +14,11 @@ from typing import Any
 from perflab.measure.invocation import Invocation, inherited_environment
 from perflab.measure.layout import Results
 from perflab.measure.load import LoadMonitor
-from perflab.measure.outcome import BadLaunch, interpret, patterns
+from perflab.measure.outcome import BadLaunch, interpret, new_output
 from perflab.measure.output import Output
 from perflab.measure.spawning import Spawner, SpawnerLost, child_command
 from perflab.measure.store import Launch
+from perflab.timers.model import REGION
 
 _MAX_PARENTS = 8  # of functions, each of which holds its imports in memory
 
@@ -28,7 +29,7 @@ class Launcher:
     ) -> None:
         """`hints` gives variables for kernels that cannot change a timing."""
         results.cache.mkdir(parents=True, exist_ok=True)
-        self.units: dict[str, str] = {}  # of the rates that functions have reported
+        self.units: dict[str, str] = {}  # of the rates and regions that launches have reported
         # In the results, which the ranks of a job can see wherever they run.
         self._scratch = Path(tempfile.mkdtemp(prefix="launch-", dir=results.cache.absolute()))
         self._environment = inherited_environment() | {"PERFLAB_CACHE": str(results.cache.absolute())}
@@ -54,7 +55,7 @@ class Launcher:
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def launch(self, invocation: Invocation, only_prepare: bool = False) -> Launch:
-        point, output = invocation.point, Output(patterns(invocation.plan.method))
+        point, output = invocation.point, new_output(invocation.plan.method)
         cpus, started = point.all_cpus, time.time()
         os.sched_setaffinity(0, self._cpus - {*cpus} or self._cpus)
         try:
@@ -68,6 +69,7 @@ class Launcher:
         report = json.loads(self._take("report") or "null") if invocation.plan.method.target else None
         launch = interpret(invocation, reply, ranks if invocation.launcher() else [], report, output)
         self.units |= {name: unit for name, (_, unit) in (report or {}).get("work", {}).items()}
+        self.units |= {name: "s" for name in launch.samples if name.startswith(REGION)}
         launch.foreign_load, launch.disturbed = self._load.judge(cpus, point.pinned)
         launch.started, launch.elapsed = round(started, 3), round(time.time() - started, 4)
         return launch

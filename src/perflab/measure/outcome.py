@@ -10,6 +10,8 @@ from perflab.measure.invocation import Invocation
 from perflab.measure.output import Output
 from perflab.measure.store import Launch
 from perflab.study.schema import Method
+from perflab.timers.harvest import from_report
+from perflab.timers.reading.scanner import Scanner
 
 _ANSWER = ""  # the check's place among the patterns
 RankReport = tuple[list[int], float, int]  # CPUs, CPU time and peak memory
@@ -23,6 +25,10 @@ class BadLaunch(Exception):
 def patterns(method: Method) -> dict[str, str]:
     found = {name: metric.regex for name, metric in method.metrics.items() if metric.regex}
     return found | ({_ANSWER: method.check.regex} if method.check and method.check.regex else {})
+
+
+def new_output(method: Method) -> Output:
+    return Output(patterns(method), Scanner() if method.timers else None)
 
 
 def number(text: str) -> float | None:
@@ -127,11 +133,17 @@ def _samples(
     invocation: Invocation, reply: dict[str, Any], report: dict[str, Any] | None, output: Output
 ) -> dict[str, list[float]]:
     if report:
-        samples = {"wall_time": report["seconds"]}
+        samples = {"wall_time": report["seconds"], **report["regions"]}
         for name, (amount, _) in report["work"].items():
             samples[name] = [amount / seconds for seconds in report["seconds"] if seconds > 0]
     else:
         samples = {name: [reply[name]] for name in ("wall_time", "cpu_time", "max_rss")}
+    if output.scanner:
+        if not (found := output.scanner.finish()) or not found.whole:
+            raise BadLaunch(
+                "failed", "its timer report is cut off" if found else "it printed no timer report"
+            )
+        samples |= {name: [seconds] for name, seconds in from_report(found.report).items()}
     for name, metric in invocation.plan.method.metrics.items():
         if not metric.regex:
             continue

@@ -1,8 +1,14 @@
 """A launch's output, searched as it passes and never held whole."""
 
+from __future__ import annotations
+
 import codecs
 import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from perflab.timers.reading.scanner import Scanner
 
 _BATCH = 4 << 20  # characters that are searched at a time
 _OVERLAP = 64 << 10  # and kept for the next search, so the longest match that is sure to be found
@@ -11,7 +17,8 @@ _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 class Output:
-    def __init__(self, patterns: Mapping[str, str]) -> None:
+    def __init__(self, patterns: Mapping[str, str], scanner: Scanner | None = None) -> None:
+        self.scanner = scanner
         self._patterns = {name: re.compile(pattern, re.MULTILINE) for name, pattern in patterns.items()}
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._pieces: list[str] = []
@@ -19,7 +26,11 @@ class Output:
         self.found: dict[str, str] = {}  # each pattern's last match
 
     def feed(self, data: bytes) -> None:
-        self._pieces.append(self._decoder.decode(data if self._patterns else data[-_OVERLAP:]))
+        self._pieces.append(
+            self._decoder.decode(data if self._patterns or self.scanner else data[-_OVERLAP:])
+        )
+        if self.scanner:
+            self.scanner.feed(self._pieces[-1])
         self._length += len(self._pieces[-1])
         if self._length > _BATCH:
             text = "".join(self._pieces)

@@ -191,6 +191,8 @@ class Method(Section):
     epoch: Word = ""
     """Change it to measure everything again."""
     metrics: dict[str, Metric] = {}
+    timers: Literal["teuchos"] | None = None
+    """Makes a metric region:<name> of each timer in the report that the program prints."""
     check: Check | None = None
     scaling: Literal["strong", "weak"] = "strong"
     """weak: the work grows with the threads and ranks, so a constant time is ideal."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from perflab.files import read_json, write_json
 from perflab.measure.layout import Results
 
-FIGURES = "time", "speedup", "efficiency", "placement"
+FIGURES = "time", "speedup", "efficiency", "phases", "placement"
 log = logging.getLogger("perflab")
 
 

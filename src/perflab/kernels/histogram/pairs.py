@@ -41,7 +41,9 @@ def scatterer(most: int, stride: int = 0) -> Callable[..., Any]:
             slots = builder.bitcast(data(context, builder, sums, values[0]), PAIR.as_pointer())
             slots = builder.gep(slots, [builder.mul(skipped, I64(-stride))])
             entry = _load_words(
-                builder, builder.gep(data(context, builder, bins, values[1]), [builder.sub(values[2], skipped)]), most
+                builder,
+                builder.gep(data(context, builder, bins, values[1]), [builder.sub(values[2], skipped)]),
+                most,
             )
             pair = Vector.of(builder, values[4:]).value
             remaining = [builder.append_basic_block() for _ in range(most + 1)]
@@ -49,7 +51,11 @@ def scatterer(most: int, stride: int = 0) -> Callable[..., Any]:
             for k in reversed(range(most)):
                 jump.add_case(I64(k), remaining[k])
                 builder.position_at_end(remaining[k + 1])
-                _accumulate(builder, builder.gep(slots, [builder.add(entry(most - 1 - k), I64((most - 1 - k) * stride))]), pair)
+                _accumulate(
+                    builder,
+                    builder.gep(slots, [builder.add(entry(most - 1 - k), I64((most - 1 - k) * stride))]),
+                    pair,
+                )
                 builder.branch(remaining[k])
             builder.position_at_end(remaining[0])
 

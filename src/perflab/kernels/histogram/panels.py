@@ -54,4 +54,6 @@ def accumulate_panel(
         prefetch(bins, WIDTH * coming)
         prefetch(gradients, 2 * coming)
         row = rows[np.uint64(i)]
-        _scatter(part, bins, WIDTH * (np.int64(row) + 1) - features, features, gradients[row, 0], gradients[row, 1])
+        _scatter(
+            part, bins, WIDTH * (np.int64(row) + 1) - features, features, gradients[row, 0], gradients[row, 1]
+        )

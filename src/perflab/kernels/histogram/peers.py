@@ -42,7 +42,9 @@ def raw_values(bins: Array) -> Any:
 
     if (entries := int(np.count_nonzero(bins != MISSING))) == bins.size:
         return np.add(bins, 1, dtype=np.float32)
-    _, _, starts, slots = compress(Table(bins, MISSING, 256 * np.arange(bins.shape[1] + 1), entries), narrow=False)
+    _, _, starts, slots = compress(
+        Table(bins, MISSING, 256 * np.arange(bins.shape[1] + 1), entries), narrow=False
+    )
     slots = slots[starts[0] : starts[-1]]
     values = np.add(slots.astype(np.uint8), 1, dtype=np.float32)
     return csr_matrix((values, (slots >> 8).view(np.int32), starts - starts[0]), bins.shape)

@@ -37,6 +37,10 @@ def main() -> None:
             _serve(requests, replies, descriptors, sys.argv[4:])
         except (EOFError, BrokenPipeError):
             pass
+        except BaseException:  # of the import; it must be out before the lab sees the replies end
+            import traceback
+
+            traceback.print_exc()
         finally:
             processes.end_descendants()
     os._exit(0)

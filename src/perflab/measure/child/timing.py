@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import itertools
 import math
+import sys
 from collections.abc import Callable, Mapping
 from time import perf_counter
 from typing import Any
@@ -13,6 +14,7 @@ from perflab.case import Case, Rate
 
 _SHORTEST_SAMPLE = 1e-3  # seconds: shorter calls are looped, so that reading the clock does not count
 _MAX_SAMPLES = 1000
+_WHOLE = ""  # the call itself, among its regions
 
 
 class WrongAnswer(Exception):
@@ -28,10 +30,10 @@ def time_function(
     bound = functools.partial(call[0], *call[1], **call[2])
     case = Case(bound)
     # Only calling it tells whether a function is the workload or sets one up.
-    seconds, result = _sample(case, 1, agree)
+    first, result = _sample(case, 1, agree)
     if isinstance(result, Case):
         case = result
-        seconds, result = _sample(case, 1, agree)
+        first, result = _sample(case, 1, agree)
     if inspect.isgenerator(result) or inspect.isawaitable(result):
         raise TypeError("the call returned a generator or coroutine, so its body never ran")
     _check(case, result)
@@ -42,21 +44,33 @@ def time_function(
 
     for _ in range(job["warmup"] - 1):
         _sample(case, 1, agree)
-    samples = [seconds] if job["warmup"] == 0 and seconds >= _SHORTEST_SAMPLE else []
-    calls, start = 1, perf_counter() - sum(samples)
+    samples = [first] if job["warmup"] == 0 and first[_WHOLE] >= _SHORTEST_SAMPLE else []
+    calls, start = 1, perf_counter() - first[_WHOLE] * len(samples)
     while not samples or (agree(perf_counter() - start) < job["launch_time"] and len(samples) < _MAX_SAMPLES):
         began = perf_counter()
-        seconds = _sample(case, calls, agree)[0]
+        sample = _sample(case, calls, agree)[0]
         if samples or (took := agree(perf_counter() - began)) >= _SHORTEST_SAMPLE:
-            samples.append(seconds / calls)
+            samples.append(sample)
         else:
             calls = math.ceil(calls * min(10, 1.2 * _SHORTEST_SAMPLE / took))
-    return report | {"seconds": samples, "calls": calls}
+    names = dict.fromkeys(name for sample in samples for name in sample)
+    series = {name: [sample.get(name, 0.0) / calls for sample in samples] for name in names}
+    return report | {"seconds": series.pop(_WHOLE), "calls": calls, "regions": series}
 
 
-def _sample(case: Case, calls: int, agree: Callable[[float], float]) -> tuple[float, Any]:
-    """The seconds that these calls took on the slowest rank, and the result of the last."""
+def _regions() -> dict[str, float]:
+    """Since the last time. A workload that never imported the timers does not pay for them."""
+    if "perflab.timers" not in sys.modules:
+        return {}
+    from perflab.timers.harvest import take
+
+    return take()
+
+
+def _sample(case: Case, calls: int, agree: Callable[[float], float]) -> tuple[dict[str, float], Any]:
+    """The seconds that these calls took on the slowest rank and in each region, and the result of the last."""
     run, clock, total, result = case.run, case.clock or perf_counter, 0.0, None
+    regions: dict[str, float] = {}
     batches, size = (calls, 1) if case.reset else (1, calls)
     for _ in range(batches):
         if case.reset:
@@ -64,6 +78,7 @@ def _sample(case: Case, calls: int, agree: Callable[[float], float]) -> tuple[fl
         if case.sync:
             case.sync()
         result, loop = None, itertools.repeat(None, size)
+        _regions()  # those of the set-up and the reset do not count
         agree(0.0)
         start = clock()
         for _ in loop:
@@ -71,7 +86,9 @@ def _sample(case: Case, calls: int, agree: Callable[[float], float]) -> tuple[fl
         if case.sync:
             case.sync()
         total += clock() - start
-    return agree(total), result
+        for name, seconds in _regions().items():
+            regions[name] = regions.get(name, 0.0) + seconds
+    return {_WHOLE: agree(total)} | regions, result
 
 
 def _check(case: Case, result: Any) -> None:

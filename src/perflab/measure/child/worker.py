@@ -1,5 +1,6 @@
 """One launch of a function: set it up, check it, time it, and write what happened to a file."""
 
+import ctypes
 import gc
 import importlib
 import importlib.util
@@ -96,6 +97,11 @@ def work(function: Callable[..., Any], job: dict[str, Any]) -> None:
     except (Exception, SystemExit) as error:
         traceback.print_exc()
         report = {"status": "failed", "reason": f"{type(error).__name__}: {error}"}
+    if "regions" in report and job["ranks"] > 1:
+        report["regions"] = _mean_over_ranks(report["regions"])
+    if tools := sys.modules.get("perflab.timers.tools"):  # a fork runs no exit handlers
+        tools.close_tools()
+        ctypes.CDLL(None).fflush(None)
     report["cpus"] = sorted(processes.look_at([os.getpid()])[0])
     if rank == 0 or "status" in report:
         Path(job["report"]).write_text(json.dumps(report))
@@ -112,6 +118,18 @@ def _join_ranks(ranks: int) -> tuple[int, Any]:
             f"MPI's world has {MPI.COMM_WORLD.size} of the {ranks} ranks: the launcher is of another MPI"
         )
     return MPI.COMM_WORLD.rank, lambda value: MPI.COMM_WORLD.allreduce(value, MPI.MAX)
+
+
+def _mean_over_ranks(regions: dict[str, list[float]]) -> dict[str, list[float]]:
+    """Over those that have the region."""
+    series: dict[str, list[list[float]]] = {}
+    for rank in sys.modules["mpi4py.MPI"].COMM_WORLD.allgather(regions):
+        for name, samples in rank.items():
+            series.setdefault(name, []).append(samples)
+    return {
+        name: [sum(values) / len(values) for values in zip(*ranks, strict=True)]
+        for name, ranks in series.items()
+    }
 
 
 def _bound(

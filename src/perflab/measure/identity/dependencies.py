@@ -270,7 +270,10 @@ class Finder:
             return {}
         commits = {}
         repositories = [".", *(word for word in words if (self._folder / word[:200] / ".git").exists())]
-        names = {*words, *(value for value in invocation.point.values.values() if isinstance(value, str))}
+        names = {
+            *(word for word in words if not invocation.exe or invocation.exe not in word),
+            *(value for value in invocation.point.values.values() if isinstance(value, str)),
+        }
         for repository in repositories:
             git = [str(found.code["git"]), "-C", repository, "rev-parse"]
             if home := self._run(invocation, [*git, "--absolute-git-dir"]).stdout.strip():

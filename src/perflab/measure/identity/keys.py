@@ -18,7 +18,7 @@ from perflab.measure.store import Context
 # Inherited variables that tune a runtime.
 _TUNING = re.compile(
     r"(OMP|GOMP|KMP|MKL|OPENBLAS|BLIS|NUMBA|NPY|MALLOC|TBB|UCX|MPICH|MPIR_CVAR|I_MPI|OMPI_MCA|XLA)_\w+"
-    r"|LD_PRELOAD|GLIBC_TUNABLES|PYTHON(OPTIMIZE|MALLOC|_GIL|_JIT)|(CUDA|HIP|ROCR)_VISIBLE_DEVICES"
+    r"|PERFLAB_(TIMERS|COUNTERS|NVTX)|KOKKOS_TOOLS_LIBS|LD_PRELOAD|GLIBC_TUNABLES|PYTHON(OPTIMIZE|MALLOC|_GIL|_JIT)|(CUDA|HIP|ROCR)_VISIBLE_DEVICES"
 )
 _BUILDING = "CC", "CXX", "FC", "CFLAGS", "CXXFLAGS", "FFLAGS", "CPPFLAGS", "LDFLAGS", "RUSTFLAGS"
 _SEARCH_PATHS = "PATH", "PYTHONPATH", "LD_LIBRARY_PATH"
@@ -80,7 +80,7 @@ def workload_files(finder: Finder, invocation: Invocation, sources: Found) -> Fo
 def shared_parts(plan: Plan) -> dict[str, Any]:
     method = plan.method
     workload = method.model_dump(
-        include={"command", "function", "kernel", "build", "shell", "launcher", "env"}
+        include={"command", "function", "kernel", "build", "shell", "launcher", "env", "timers"}
     )
     return {
         "workload": {name: value for name, value in workload.items() if value},

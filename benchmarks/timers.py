@@ -1,0 +1,49 @@
+"""What a region costs, beside codetiming's timer, and how long a large report takes."""
+
+import statistics
+import time
+import timeit
+
+import codetiming
+import numba
+
+import perflab
+from perflab import region, timers
+from perflab.timers.compiled import CompiledRegions, enter, leave
+
+CALLS = 100_000
+kept, kept_peer = region("kept"), codetiming.Timer("kept", logger=None)
+STATEMENTS = {
+    "region, named each time": "with region('a'): pass",
+    "perflab.region, named each time": "with perflab.region('b'): pass",
+    "region, kept": "with kept: pass",
+    "codetiming, named each time": "with codetiming.Timer('a', logger=None): pass",
+    "codetiming, kept": "with kept_peer: pass",
+}
+
+
+@numba.njit
+def compiled(log, calls):
+    for _ in range(calls):
+        enter(log, 0)
+        leave(log, 0)
+
+
+if __name__ == "__main__":
+    regions = CompiledRegions("compiled")
+    costs = {name: [] for name in (*STATEMENTS, "in Numba")}
+    for _ in range(31):  # well past the memory limit, so with the cost of binning
+        for name, statement in STATEMENTS.items():
+            costs[name].append(timeit.timeit(statement, number=CALLS, globals=globals()) / CALLS)
+        costs["in Numba"].append(timeit.timeit(lambda: compiled(regions.log, CALLS), number=1) / CALLS)
+    for name, seconds in costs.items():
+        print(f"{name}: {statistics.median(seconds) * 1e9:.0f} ns")
+
+    timers.reset()
+    for number in range(1000 * 1000):
+        with perflab.region(f"timer {number % 1000}"):
+            pass
+    for form in ("table", "tree", "yaml", "csv"):
+        start = time.perf_counter()
+        timers.report(form, ["mean", "q1", "median", "q3"])
+        print(f"1,000 timers of 1,000 calls, {form}: {time.perf_counter() - start:.2f} s")

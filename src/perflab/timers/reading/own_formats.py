@@ -1,0 +1,82 @@
+"""The two formats that Teuchos lacks: our CSV, and our Chrome trace."""
+
+import csv
+import json
+import re
+
+from perflab.spreadsheet import unescaped
+from perflab.timers.model import Path, Report, Row, in_tree_order
+from perflab.timers.reading.parser import NUMBER, Parser, store
+
+CSV_START = r"name,parent,.*depth,approximate\s*$"
+TRACE_START = r'\{"traceEvents": \['
+
+
+class CsvParser(Parser):
+    def __init__(self) -> None:
+        self._header: list[str] = []
+        self._rows: list[Row] = []
+        self._nested, self._whole = False, True
+
+    def take(self, line: str) -> bool:
+        cells = next(csv.reader([line[:100_000]]), [])
+        if not self._header:
+            self._header = cells
+            return True
+        if len(cells) != len(self._header) or cells[-1].lower() not in ("true", "false"):
+            self._whole = len(cells) < 2
+            return False
+        record = dict(zip(self._header, cells, strict=True))
+        depth, name = record.pop("depth"), unescaped(record.pop("name"))
+        self._nested |= depth.isdecimal()
+        above = self._rows[-1].path[: int(depth)] if self._rows and depth.isdecimal() else ()
+        self._rows.append(Row((*above, name), {}, record.pop("approximate").lower() == "true"))
+        for column, text in record.items():
+            if column != "parent" and re.fullmatch(NUMBER, text):
+                store(self._rows[-1], column, text)
+        return True
+
+    def finish(self) -> tuple[Report, bool]:
+        return Report.from_tree(self._rows) if self._nested else Report(self._rows), self._whole
+
+
+class TraceParser(Parser):
+    def __init__(self) -> None:
+        self._line = ""
+
+    def take(self, line: str) -> bool:
+        self._line, first = self._line or line, not self._line
+        return first
+
+    def finish(self) -> tuple[Report, bool]:
+        try:
+            events = json.loads(self._line)["traceEvents"]
+            calls = [
+                (e["pid"], e["tid"], round(e["ts"] * 1e3), -round(e["dur"] * 1e3), k, e["name"])
+                for k, e in enumerate(events)
+                if e["ph"] == "X"
+            ]
+        except (ValueError, KeyError, TypeError):
+            return Report([]), False
+        durations: dict[Path, dict[int, list[int]]] = {}
+        open_calls: list[tuple[tuple[int, int], int, str]] = []
+        for rank, track, start, minus_length, _, name in sorted(calls):
+            open_calls = [call for call in open_calls if call[0] == (rank, track) and call[1] > start]
+            open_calls.append(((rank, track), start - minus_length, name))
+            durations.setdefault(tuple(call[2] for call in open_calls), {}).setdefault(rank, []).append(
+                -minus_length
+            )
+        rows = []
+        for path in in_tree_order(durations):
+            totals, count = (
+                [sum(own) / 1e9 for own in durations[path].values()],
+                sum(map(len, durations[path].values())),
+            )
+            values = {
+                "calls": count / len(totals),
+                "min": min(totals),
+                "mean": sum(totals) / len(totals),
+                "max": max(totals),
+            }
+            rows.append(Row(path, values))
+        return Report.from_tree(rows, len({event["pid"] for event in events})), True
