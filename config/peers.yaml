@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=schema.json
-# Both kernels against their peers, in the same rounds. Needs the `peers` extra and g++; takes about an hour.
+# Both kernels against their peers, in the same rounds. Needs the `peers` extra and g++; takes half an hour.
 # `make bench` runs it and prints the tables of docs/performance.md.
 x-environment: &environment
   # The kernels ask for huge pages and keep their buffers. This gives the peers' malloc the same.
@@ -21,7 +21,7 @@ studies:
         node_fraction: [1.0]
         threads: [1, 2]
     baseline: {variant: tuned, root_index: true}
-    sampling: {min_launches: 6, max_launches: 6, launch_time: 400ms, budget: 1h}
+    sampling: {min_launches: 5, max_launches: 5, launch_time: 400ms, budget: 1h}
 
   stencil-peers:
     kernel: stencil
@@ -39,4 +39,4 @@ studies:
         precision: [float64, float32]
         threads: [1, 2]
     baseline: {variant: tuned, steps: 48}
-    sampling: {min_launches: 6, max_launches: 6, launch_time: 300ms, budget: 1h}
+    sampling: {min_launches: 5, max_launches: 5, launch_time: 300ms, budget: 1h}

@@ -96,6 +96,8 @@ BOMB = "\n".join(f"  a{k}: &a{k} [{', '.join([f'*a{k - 1}' if k else 'x'] * 9)}]
         ("command: x\ngrid: {schedule: [dynamic,16]}", 'quote one with a chunk size: "dynamic,16"'),
         ("command: x\ngrid: {binding: [spred]}", "did you mean spread?"),
         ("command: x | y", "add `shell: true`"),
+        ("command: x\xa0y", "no-break spaces"),
+        ("command:\xa0x", "line 3 holds a no-break space"),
         ("command: x 'y", "No closing quotation"),
         ("command: x\nkernel: triad", "exactly one of"),
         (

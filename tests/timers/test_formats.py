@@ -97,6 +97,13 @@ def test_the_last_report_is_found_among_other_output(label):
     assert figures(found.report.timers, "mean") == {(("solve (2)",), "mean"): 1.5, (("=cost",), "mean"): 5e-5}
 
 
+@pytest.mark.parametrize(
+    "paste", [lambda line: f"\x1b[32m{line}\x1b[0m", lambda line: line.replace(" ", "\xa0")]
+)
+def test_colours_and_no_break_spaces_change_nothing(paste):
+    assert scan("\n".join(map(paste, TABLE.split("\n")))) == scan(TABLE)
+
+
 def test_the_command_converts_and_complains(bench):
     bench.write("log", TABLE)
     rows = list(csv.DictReader(io.StringIO(bench.call("perflab", "timers", "log", "--format", "csv"))))
@@ -105,7 +112,7 @@ def test_the_command_converts_and_complains(bench):
         ["'=cost", "", "1", *["5e-05"] * 3],
     ]
     bench.write("log", TABLE[:-70])
-    assert "cut off after 1 timers" in bench.call("perflab", "timers", "log", expect=1)
+    assert "cut off or damaged after 1 timers" in bench.call("perflab", "timers", "log", expect=1)
     bench.write("log", "nothing here")
     assert "no timer report" in bench.call("perflab", "timers", "log", expect=2)
 

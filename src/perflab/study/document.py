@@ -31,16 +31,16 @@ def read_document(path: Path) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         text = b"".join(content.splitlines()[line : line + 1]).decode(errors="replace")
-        raise LabError(f"{path}: line {line + 1}: {error.problem}{_hint(text)}") from None
+        raise LabError(f"{path}: line {line + 1}: {error.problem}{_hint(text, content)}") from None
     except yaml.reader.ReaderError as error:
         raise LabError(f"{path}: byte {error.position}: {error.reason}; save the file as UTF-8") from None
 
 
-def _hint(line: str) -> str:
+def _hint(line: str, content: bytes) -> str:
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return "; indent with spaces, not tabs"
-    if "\N{NO-BREAK SPACE}" in line:
-        return "; the line holds a no-break space"
+    if (place := content.find("\N{NO-BREAK SPACE}".encode())) >= 0:
+        return f"; line {len(content[: place + 1].splitlines())} holds a no-break space"
     return (
         "; put quotes round a value that starts with {" if ": {" in line and line.rstrip()[-1] != "}" else ""
     )

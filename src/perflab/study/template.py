@@ -26,6 +26,8 @@ def split(template: str) -> tuple[str, ...]:
     unquoted = re.sub(r"""\\.|'[^']*'|"(\\.|[^"\\])*\"""", "_", joined).split()
     if operator := next((word for word in unquoted if _OPERATOR.fullmatch(word) or word[-1] == ";"), None):
         raise ValueError(f"{operator} means something only to a shell: add `shell: true`, or quote it")
+    if words and "\N{NO-BREAK SPACE}" in words[0]:
+        raise ValueError("its words are separated by no-break spaces; type ordinary ones")
     if words and re.match(r"\w+=", words[0]):
         raise ValueError(f"{words[0]} is not a program: set variables under `env:`")
     return words

@@ -35,9 +35,9 @@ def inherited(texts: list[object], building: bool) -> dict[str, str]:
 
 def surroundings(command: object, build: object) -> str:
     """Changes whenever the environment might give a study other keys."""
-    return digest(
-        [inherited([command, build], bool(build)), sys.executable, [*map(os.environ.get, _SEARCH_PATHS)]]
-    )
+    names = _SEARCH_PATHS if command or build else _SEARCH_PATHS[1:]
+    places = [list(dict.fromkeys(os.environ.get(name, "").split(":"))) for name in names]
+    return digest([inherited([command, build], bool(build)), sys.prefix, places])
 
 
 def point_parts(point: Point) -> dict[str, Any]:

@@ -19,6 +19,7 @@ _HINTS = "Timer Name", "TimeMonitor", "StackedTimer", "|   ", "Output mode: ", "
 _RANK_LABEL = re.compile(
     r"\[\d+(?:,\d+)?\](?:<std\w+>:)? ?| *\d+: "
 )  # of mpiexec -l, --tag-output and srun -l
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 MAX_REPORT = 64 << 20  # characters
 
 
@@ -42,16 +43,16 @@ class Scanner:
         lines, newline, rest = text.rpartition("\n")
         if newline:
             lines, self._pieces = "".join([*self._pieces, lines]), []
-            if self._parser or any(hint in lines for hint in _HINTS):
+            if self._parser or any(hint in lines for hint in _HINTS) or "\N{NO-BREAK SPACE}" in lines:
                 for line in lines.split("\n"):
-                    self._take(line.rstrip("\r"))
+                    self._take(line)
             else:
                 self._previous = lines[-4000:].rpartition("\n")[2].rstrip("\r")
         self._pieces = [*self._pieces, rest] if sum(map(len, self._pieces)) < MAX_REPORT else []
 
     def finish(self) -> Found | None:
         if rest := "".join(self._pieces):
-            self._take(rest.rstrip("\r"))
+            self._take(rest)
         self._end()
         return self._found
 
@@ -62,6 +63,7 @@ class Scanner:
         self._parser, self._size = None, 0
 
     def _take(self, line: str) -> None:
+        line = _COLOUR.sub("", line).replace("\N{NO-BREAK SPACE}", " ").replace("\t", "    ").rstrip("\r\0")
         if self._parser and line.startswith(self._label.rstrip()):
             self._size += len(line)
             if self._size > MAX_REPORT or not self._parser.take(line[len(self._label) :]):

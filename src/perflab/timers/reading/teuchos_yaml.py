@@ -42,7 +42,7 @@ class YamlParser(Parser):
         key, colon, rest = line.partition(":")
         if colon and key in _KEYS and key not in self._sections:
             self._current = self._sections[key] = [rest.strip()]
-        elif line[:2] == "  " and self._sections:
+        elif line[:2] == "  " and line.strip() and self._sections:
             self._current.append(line.rstrip())
         elif self._sections or not (line.strip() == "---" or re.match(START, line)):
             return (
@@ -62,6 +62,9 @@ class YamlParser(Parser):
         if "Call counts" not in self._sections:
             return False
         times, counts = self._blocks("Total times"), self._blocks("Call counts")
+        collected = {*re.findall(r"\w+", self._text("Statistics collected"))}
+        if not all(collected <= statistics.keys() for statistics in times.values()):
+            return False
         return list(times) == list(counts) and all(
             counts[n] and times[n].keys() & _COUNTS <= counts[n].keys() for n in times
         )
