@@ -33,6 +33,8 @@ bench: setup
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/preparation.py
 	$(BIN)/python benchmarks/lab.py
+	$(BIN)/python benchmarks/timers.py
+	$(BIN)/python benchmarks/bind.py $(BINDER)
 
 # Moves every pin to its latest release. Needs uv.
 pins:

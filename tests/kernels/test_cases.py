@@ -1,3 +1,6 @@
+import ctypes.util
+import shutil
+
 import numpy as np
 import pytest
 from bench import two_cores
@@ -32,11 +35,14 @@ def test_the_stencils_check_notices_one_lost_step(monkeypatch, precision):
 @two_cores
 def test_the_histograms_peers_pass_their_checks(bench):
     pytest.importorskip("xgboost")
+    if not ctypes.util.find_library("gomp"):
+        pytest.skip("LightGBM needs libgomp")
     grid = "{variant: [xgboost, lightgbm-row, lightgbm-col, sklearn], data: [dense, sparse], node_fraction: [1, 0.1]}"
     bench.study(f"kernel: histogram\nparams: {{rows: 20000, features: 60, threads: 2}}\ngrid: {grid}", ONCE)
     assert list(bench.measure().launches) == [1] * 16
 
 
+@pytest.mark.skipif(not shutil.which("g++"), reason="lbmpy needs g++")
 def test_lbmpy_passes_the_stencils_check(bench):
     pytest.importorskip("lbmpy")
     grid = "{variant: [lbmpy-aa, lbmpy-esotwist, lbmpy-pull]}"

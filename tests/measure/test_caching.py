@@ -182,3 +182,45 @@ def test_a_rebuilt_shared_library_measures_again(bench):
     )
     bench.study("command: ./p")
     assert [launches_after(bench), launches_after(bench, lambda: library(2))] == [3, 3]
+
+
+@needs_gcc
+def test_a_variable_multiplies_builds_only_if_the_build_reads_it(bench):
+    bench.write("p.c", '#include <stdio.h>\nint main(void) { printf("%d\\n", K); }')
+    bench.write("Makefile", "all:\n\tgcc -DK=$(LEVEL) p.c -o '$(OUT)'\n")
+    bench.study("""
+        build: make -s OUT={exe}
+        command: "{exe}"
+        grid: {k: [1, 2], size: [10, 20]}
+        derive: {block: size // 2}
+        env: {LEVEL: "{k}", BLOCK: "{block}"}
+        metrics: {n: {regex: '.+'}}
+    """)
+    bench.measure()
+    assert (
+        list(bench.summary("n")["median"]) == [1, 1, 2, 2]
+        and len(list(bench.results.builds("s").iterdir())) == 2
+    )
+
+
+@needs_gcc
+def test_a_library_that_a_build_makes_for_a_function_is_followed(bench):
+    bench.write("f.py", "import ctypes\ndef f(): return ctypes.CDLL('./libl.so').f()")
+    bench.study("build: gcc -shared -fPIC l.c -o libl.so\nfunction: f.py:f\ncheck: {expected: 1}")
+    statuses = []
+    for value in (1, 2):
+        bench.write("l.c", f"int f(void) {{ return {value}; }}")
+        statuses.append(bench.measure().status[0] == "wrong")
+    assert statuses == [False, True]
+
+
+def test_numbas_cache_does_not_hide_an_edit_to_a_callee(bench):
+    bench.write(
+        "f.py", "from numba import njit\nfrom callee import g\n@njit(cache=True)\ndef f(): return g()"
+    )
+    bench.study("function: f.py:f\ncheck: {expected: 1}", "sampling: {max_launches: 1}")
+    statuses = []
+    for value in (1, 22):
+        bench.write("callee.py", f"from numba import njit\n@njit\ndef g(): return {value}")
+        statuses.append(bench.measure().status[0] == "wrong")
+    assert statuses == [False, True]

@@ -104,6 +104,7 @@ BOMB = "\n".join(f"  a{k}: &a{k} [{', '.join([f'*a{k - 1}' if k else 'x'] * 9)}]
             "kernel: stencil\nparams: {cels: 8}",
             "params.cels: stencil has no such parameter; did you mean cells?",
         ),
+        ("kernel: stencil\ngrid: {ranks: [2]}", "grid.ranks: stencil has no such parameter"),
         ("function: nowhere.py:f", "nowhere.py: No such file"),
         ("command: x\nsources: [gone.c]", "gone.c matches no file"),
         ("command: x\ngrid: {a: [1]}\nbaseline: {a: 2}", "baseline.a: no point has the value 2"),

@@ -90,7 +90,7 @@ def test_bad_points_fail_the_run_after_the_report_unless_they_are_permitted(benc
 
 def test_copied_results_are_redrawn_without_measuring(bench, tmp_path):
     bench.counter()
-    bench.study("command: '{p}'\ngrid: {p: [./count.sh, 'false']}\nallow_failures: true")
+    bench.study("command: '{p}'\ngrid: {p: [./count.sh, 'false']}\nallow_failures: true\nsources: [count.sh]")
     bench.run()
     other = Bench(tmp_path / "laptop")
     shutil.copytree(bench.folder, other.folder, dirs_exist_ok=True, copy_function=shutil.copy)

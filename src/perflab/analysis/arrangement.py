@@ -17,6 +17,7 @@ class Arrangement:
     style: str | None
     panels: dict[str, list[Row]]  # by title
     values: dict[str, list[str]]  # of each axis, in the order of the grid
+    across: int  # panels in a row
     left_out: int  # points for which there is no room
 
 
@@ -51,4 +52,7 @@ def arrange(table: StudyTable, rows: list[Row], prefer_x: tuple[str, ...]) -> Ar
         if (title in panels or len(panels) < MAX_PANELS) and (not x or row[x] in shown):
             panels.setdefault(title, []).append(row)
     left_out = len(rows) - sum(map(len, panels.values()))
-    return Arrangement(x, x in numeric, colour, style, panels, values, left_out)
+    across = len(panels) if len(panels) <= 3 else min(4, math.ceil(math.sqrt(len(panels))))
+    if len(rest) > 1 and len(values[rest[-1]]) <= 4:  # a column for each value of the last axis
+        across = min(len(panels), len(values[rest[-1]]))
+    return Arrangement(x, x in numeric, colour, style, panels, values, across, left_out)

@@ -45,10 +45,10 @@ def phases_figure(table: StudyTable) -> Figure:
     grid = figure.add_gridspec(1 + bool(groups), height_ratios=[max(height - 1, 1.4), *[2.2] * bool(groups)])
     axes = figure.add_subplot(grid[0])
     _bars(axes, parts, walls, names, stacked)
-    for place, (title, points) in enumerate(groups.items()):
-        _speedups(
-            figure.add_subplot(grid[1].subgridspec(1, len(groups))[place]), title, points, names, not place
-        )
+    if groups:
+        panels = grid[1].subgridspec(1, len(groups))
+        for place, (title, points) in enumerate(groups.items()):
+            _speedups(figure.add_subplot(panels[place]), title, points, names, not place)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper")
     left_out = sum(row["median"] is not None for row in table.of("wall_time")) - len(rows)
     figure.suptitle(table.name + f" ({left_out} more points not shown)" * bool(left_out), fontweight="bold")

@@ -16,9 +16,9 @@ from perflab.measure.evidence import Evidence
 from perflab.measure.invocation import Invocation
 from perflab.measure.launcher import Launcher
 from perflab.measure.layout import Results
+from perflab.measure.measuring import invocations, measure
 from perflab.measure.prepare import Prepared, Setup
 from perflab.measure.records import Records
-from perflab.measure.session import invocations, measure
 from perflab.measure.store import Writer
 from perflab.measure.turns import turn
 

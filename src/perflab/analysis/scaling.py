@@ -87,8 +87,7 @@ def chart_figure(table: StudyTable, name: str) -> Figure:
 
 def _plot(table: StudyTable, chart: Chart) -> Figure:
     plan = arrange(table, chart.rows, _SCALED)
-    count = len(plan.panels)
-    across = count if count <= 3 else 2 if count == 4 else 3 if count in (5, 6, 9) else 4
+    count, across = len(plan.panels), plan.across
     down = math.ceil(count / across)
     width = max(3.0, 0.25 * len(plan.values[plan.x]) if plan.x and not plan.numeric else 0)
     figure = Figure(figsize=(2.4 + min(across * width, 18), 1.0 + 2.6 * down), layout="constrained")

@@ -9,8 +9,7 @@ from perflab import stats
 from perflab.hardware.machine import format_list
 from perflab.measure.evidence import Evidence, deciding_metrics, samples
 from perflab.measure.plan import Plan
-from perflab.measure.records import Records
-from perflab.measure.store import Launch
+from perflab.measure.records import Records, count_bad
 from perflab.study import columns
 from perflab.study.grid import describe
 from perflab.timers.model import OWN, REGION
@@ -34,28 +33,16 @@ def quantities(plan: Plan, rates: dict[str, str]) -> dict[str, Quantity]:
 
 class Summary:
     def __init__(self, records: Records, cores: int) -> None:
-        self._records, self._cores, self._method = records, cores, records.plan.method
+        self._records, self._method = records, records.plan.method
         self._evidence = records.weigh()
-        cores = records.plan.machine["hardware"]["cores"]
-        self._slow_cpus = {cpu for core in cores if core["efficient"] for cpu in core["cpus"]}
+        self._setbacks = records.setbacks(self._evidence, cores)
+        hardware = records.plan.machine["hardware"]
+        self._slow_cpus = {cpu for core in hardware["cores"] if core["efficient"] for cpu in core["cpus"]}
         self.quantities = quantities(records.plan, records.stored.units)
-
-    def _setback(self, index: int) -> Launch | None:
-        """What is stored is shown, even if the point could not be launched now."""
-        evidence, obstacle = self._evidence[index], self._records.obstacle(index, self._cores)
-        if evidence.setback or (evidence.valid and not (obstacle and obstacle.status == "failed")):
-            return evidence.setback
-        return obstacle or Launch("skipped", "not measured yet")
 
     def unpermitted(self) -> int:
         """How many points are bad without the study allowing it."""
-        setbacks = ((self._setback(index), e.point) for index, e in enumerate(self._evidence))
-        bad = (
-            s
-            for s, point in setbacks
-            if s and s.status != "skipped" and not (s.status == "wrong" and point.expect_wrong)
-        )
-        return 0 if self._method.allow_failures else sum(1 for _ in bad)
+        return 0 if self._method.allow_failures else count_bad(self._records.plan, self._setbacks)
 
     def rows(self) -> Iterator[Row]:
         for index, evidence in enumerate(self._evidence):
@@ -63,7 +50,7 @@ class Summary:
                 "failed_launches": evidence.failures,
                 "disturbed_launches": len(evidence.valid) - evidence.clean,
             }
-            if setback := self._setback(index):
+            if setback := self._setbacks[index]:
                 verdict = {
                     "status": setback.status,
                     "reason": setback.reason,
@@ -161,7 +148,7 @@ class Summary:
         table: dict[str, list[Any]] = {name: [] for name in ("point", *columns.SAMPLES)}
         for index, evidence in enumerate(self._evidence):
             used = {id(launch) for launch in evidence.used}
-            launches = [] if self._setback(index) else evidence.valid
+            launches = [] if self._setbacks[index] else evidence.valid
             cpus = [format_list(launch.cpus) for launch in launches]
             for metric, quantity in self.quantities.items():
                 series = evidence.series(metric)

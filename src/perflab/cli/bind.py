@@ -119,9 +119,10 @@ def _bind_rank(options: dict[str, str], argv: list[str], env: dict[str, str]) ->
         else:
             _say(1, report_line(changed, rank, host, placement, memory))
         return
+    system.bind_cpus(placement.cpus)
     if shares_gpu:
         _join_mps(env, rank, host)
-    system.bind_cpus(placement.cpus)
+        system.bind_cpus(placement.cpus)
     if memory and not system.bind_memory(memory):
         memory = ()
     _say(1, report_line(changed, rank, host, placement, memory))

@@ -15,7 +15,9 @@ def shipped() -> Path:
 
 def run_workflow(config: Path, arguments: list[str]) -> None:
     built_in = shipped() / "config" / f"{config}.yaml"
-    os.environ["PERFLAB_CONFIG"] = str(built_in if not config.is_file() and built_in.is_file() else config)
+    os.environ["PERFLAB_CONFIG"] = str(
+        built_in if not config.is_file() and built_in.is_file() else config.absolute()
+    )
     defaults = ["--snakefile", str(shipped() / "workflow/Snakefile"), "--cores", "all"]
     profile = f"--workflow-profile={shipped() / 'profiles/default'}"
     os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *defaults, profile, *arguments])

@@ -1,6 +1,7 @@
 """Runs each distinct build once, and keeps what it made under the digest of all that went into it."""
 
 import logging
+import re
 import shutil
 import textwrap
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from pathlib import Path
 from perflab.errors import LabError
 from perflab.files import digest, read_json, stamp, write_json
 from perflab.measure.identity.dependencies import COMPILED, Finder, Found
+from perflab.measure.identity.git import revisions
 from perflab.measure.identity.keys import inherited
 from perflab.measure.invocation import Invocation
 from perflab.measure.launcher import Launcher
@@ -25,6 +27,7 @@ log = logging.getLogger("perflab")
 @dataclass(frozen=True)
 class Build:
     exe: str  # relative to the study's builds; empty if the build writes elsewhere
+    inputs: str = ""  # the digest of all that went into it
     problem: str = ""
     pending: bool = False
 
@@ -36,15 +39,7 @@ def build_all(
     plan = invocations[0].plan
     if not plan.method.build:
         return [Build("")] * len(invocations)
-    # Of the study's variables, one that follows an axis which the build does not name is for the run alone.
-    named = {*template.placeholders(plan.method.build)}
-    variables = {
-        name: text
-        for name, text in plan.method.env.items()
-        if name.endswith("FLAGS")
-        or name in ("CC", "CXX", "FC")
-        or not {*template.placeholders(text)} & {*plan.axes} - named
-    }
+    variables = _variables(Invocation(plan, invocations[0].point, _UNPLACED), finder)
     plan = replace(plan, method=plan.method.model_copy(update={"env": variables}))
     groups: dict[str, list[int]] = {}
     for index, invocation in enumerate(invocations):
@@ -71,6 +66,21 @@ def build_all(
     return builds
 
 
+def _variables(unplaced: Invocation, finder: Finder) -> dict[str, str]:
+    """Of the study's `env`, what a build gets. One that varies by point would multiply builds, so it must be read."""
+    plan = unplaced.plan
+    recipes = (path for path in _found(unplaced, finder).code.values() if path.is_relative_to(plan.folder))
+    text = b"\n".join(path.read_bytes() for path in recipes if path.suffix.lower() not in COMPILED)
+    read = {*re.findall(r"\w+", f"{plan.method.build} {text.decode(errors='replace')} CC CXX FC")}
+    in_command = {*template.placeholders(plan.method.build or "")}
+
+    def varies(value: str) -> bool:
+        names = sorted({*template.placeholders(value)} - in_command)
+        return len({repr([point.values.get(name) for name in names]) for point in plan.points}) > 1
+
+    return {n: v for n, v in plan.method.env.items() if n in read or n.endswith("FLAGS") or not varies(v)}
+
+
 def _products(invocations: list[Invocation]) -> dict[str, list[int] | None]:
     """The state of the files that these points run, which a build without {exe} may have written."""
     folder, command = invocations[0].plan.folder, invocations[0].plan.method.command
@@ -79,23 +89,26 @@ def _products(invocations: list[Invocation]) -> dict[str, list[int] | None]:
     return {str(path): stamp(path) for path in paths if path.is_file()}
 
 
-def _inputs(unplaced: Invocation, finder: Finder) -> str:
+def _found(unplaced: Invocation, finder: Finder) -> Found:
     method = unplaced.plan.method
-    words = unplaced.mentioned(method.build)
-    found = Found()
-    found.add(finder.command(unplaced, words))
+    found = finder.command(unplaced, unplaced.mentioned(method.build))
     if not any(path.suffix.lower() in COMPILED for path in found.code.values()):
         found.add(finder.all_sources())
     found.add(finder.sources(method.sources))
+    return found
+
+
+def _inputs(unplaced: Invocation, finder: Finder) -> str:
+    method, found = unplaced.plan.method, _found(unplaced, finder)
+    words = unplaced.mentioned(method.build)
     targets = {finder.file(word) for option, word in pairwise(words) if option == "-o"}
     files = {
         name: finder.digest(path) for name, path in (found.data | found.code).items() if path not in targets
     }
     environment = inherited([method.build], building=True), unplaced.study_variables
+    commits = revisions(found.code["git"], unplaced, words, finder) if "git" in found.code else {}
     machine = unplaced.plan.machine["model"]  # for -march=native
-    return digest(
-        [words, files, finder.revisions(unplaced, words, found), environment, machine, method.epoch]
-    )
+    return digest([words, files, commits, environment, machine, method.epoch])
 
 
 def _build(
@@ -107,9 +120,9 @@ def _build(
     exe = f"{name}/{_EXE}" if "exe" in template.placeholders(command) else ""
     receipt = folder / "built.json"
     if receipt.exists() and (any(folder.glob(f"{_EXE}*")) if exe else read_json(receipt) == _products(users)):
-        return Build(exe)
+        return Build(exe, name)
     if launcher is None:
-        return Build(exe, pending=True)
+        return Build(exe, name, pending=True)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     placed = replace(unplaced, exe=str(folder / _EXE))
@@ -124,7 +137,9 @@ def _build(
         )
         first_error = next((line for line in outcome.output.splitlines() if "error" in line.lower()), "")
         return Build(
-            exe, problem=f"the build failed: {outcome.reason}{': ' * bool(first_error)}{first_error:.200}"
+            exe,
+            name,
+            problem=f"the build failed: {outcome.reason}{': ' * bool(first_error)}{first_error:.200}",
         )
     write_json(receipt, {} if exe else _products(users))
-    return Build(exe)
+    return Build(exe, name)

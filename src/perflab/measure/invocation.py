@@ -4,11 +4,13 @@ import functools
 import os
 import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from perflab.measure import mpi
 from perflab.measure.child.rank import pinning
 from perflab.measure.plan import Plan, Point
 from perflab.measure.turns import INSIDE_A_TURN
@@ -30,7 +32,7 @@ _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 
 def inherited_environment() -> dict[str, str]:
     """The lab's own, less what would contradict a placement."""
-    dropped = {*THREAD_VARIABLES, *_PINNING_VARIABLES}
+    dropped = {*THREAD_VARIABLES, *_PINNING_VARIABLES, "PERFLAB_CONFIG", "PERFLAB_PARENT"}
     return {name: value for name, value in os.environ.items() if name not in dropped} | {INSIDE_A_TURN: "1"}
 
 
@@ -61,6 +63,9 @@ class Invocation:
     plan: Plan
     point: Point
     exe: str = ""
+    numba_cache: str = (
+        ""  # one for each version of the code: Numba misses an edit to a function that another calls
+    )
 
     @property
     def values(self) -> Mapping[str, Text]:
@@ -79,6 +84,13 @@ class Invocation:
     def program(self, word: str) -> str | None:
         return find_program(word, self.plan.folder, self.study_variables.get("PATH"))
 
+    def ask(self, words: list[str]) -> subprocess.CompletedProcess[str]:
+        """Runs a short query where, and with the variables with which, the workload would run."""
+        env = inherited_environment() | self.study_variables
+        return subprocess.run(
+            words, cwd=self.plan.folder, env=env, input="", capture_output=True, text=True, errors="replace"
+        )
+
     def launcher(self) -> list[str]:
         """Empty without ranks, and for a command that calls a launcher itself."""
         method = self.plan.method
@@ -88,9 +100,7 @@ class Invocation:
             return []
         if method.launcher:
             return template.arguments(method.launcher, self.values)
-        if "SLURM_JOB_ID" in os.environ:
-            return ["srun", "--overlap", "--nodes=1", "--cpu-bind=none", f"--ntasks={self.point.ranks}"]
-        return ["mpiexec", "-n", str(self.point.ranks)]
+        return mpi.default_launcher(self.point.ranks, self.program("mpiexec"))
 
     def pinning_mode(self) -> str:
         """Under OMP_PROC_BIND, each OpenMP runtime that Python loads would confine all threads to one CPU."""
@@ -105,6 +115,8 @@ class Invocation:
         """All that is set for the launch. The study's own `env` has the last word."""
         point = self.point
         variables: dict[str, str] = {}
+        if self.numba_cache:
+            variables["NUMBA_CACHE_DIR"] = self.numba_cache
         if point.threads:
             variables |= dict.fromkeys(THREAD_VARIABLES, str(point.threads))
         if "schedule" in point.values:

@@ -14,7 +14,7 @@ from perflab.timers.harvest import from_report
 from perflab.timers.reading.scanner import Scanner
 
 _ANSWER = ""  # the check's place among the patterns
-RankReport = tuple[list[int], float, int]  # CPUs, CPU time and peak memory
+RankReport = tuple[list[int], float, int, float, float]  # CPUs, CPU time, peak memory, start and end
 
 
 class BadLaunch(Exception):
@@ -88,15 +88,17 @@ def _from_ranks(invocation: Invocation, ranks: list[RankReport | None]) -> dict[
     ran = [rank for rank in ranks if rank]
     if len(ran) < len(ranks):
         raise BadLaunch("failed", f"the launcher started only {len(ran)} of {len(ranks)} ranks")
-    for rank, ((cpus, _, _), planned) in enumerate(zip(ran, invocation.point.cpus, strict=True)):
+    for rank, ((cpus, *_), planned) in enumerate(zip(ran, invocation.point.cpus, strict=True)):
         if not {*cpus} <= {*planned}:
             raise BadLaunch(
                 "misplaced", f"rank {rank} ran on CPUs {format_list(cpus)}, not {format_list(planned)}"
             )
+    seen, seconds, peaks, starts, ends = zip(*ran, strict=True)
     return {
-        "cpus": sorted({cpu for cpus, _, _ in ran for cpu in cpus}),
-        "cpu_time": sum(seconds for _, seconds, _ in ran),
-        "max_rss": max(peak for _, _, peak in ran),
+        "cpus": sorted({cpu for cpus in seen for cpu in cpus}),
+        "wall_time": max(ends) - min(starts),
+        "cpu_time": sum(seconds),
+        "max_rss": max(peaks),
     }
 
 

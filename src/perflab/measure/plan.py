@@ -68,6 +68,7 @@ class Plan:
 def make_plan(definition: Definition, record: dict[str, Any]) -> Plan:
     """`record` is the content of machine.json."""
     study, machine = definition.study, Machine.from_json(record["hardware"])
+    definition.check_files()
     with definition.errors_named():
         grid = expand(study, machine)
     # A value that only `where` or a check reads cannot change a result, so it stays out of the point's key.

@@ -1,13 +1,13 @@
 """Builds programs, and gives every point its key."""
 
 import os
-import subprocess
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from perflab.errors import LabError
 from perflab.files import digest, read_json, write_json
+from perflab.measure import mpi
 from perflab.measure.builds import Build, build_all
 from perflab.measure.identity import keys
 from perflab.measure.identity.dependencies import Finder, Found
@@ -64,6 +64,10 @@ def prepare(plan: Plan, results: Results, launcher: Launcher | None) -> Prepared
     for point, build in zip(plan.points, builds, strict=True):
         invocation = Invocation(plan, point, exe_path(results, plan, build))
         found = keys.workload_files(finder, invocation, sources)
+        if (
+            build.inputs and "{exe}" not in found.code
+        ):  # what it made is not known, so what went in stands for it
+            found.libraries["build"] = build.inputs
         signature = build, *found.code.values(), *found.data.values(), *found.libraries.items()
         if signature not in known:
             _require_one_mpi(invocation, found)
@@ -82,15 +86,9 @@ def prepare(plan: Plan, results: Results, launcher: Launcher | None) -> Prepared
 
 
 def _require_one_mpi(invocation: Invocation, found: Found) -> None:
-    """Under another MPI's launcher, each rank silently runs as a world of its own."""
-    launcher = invocation.launcher()
-    program = launcher[:1] in (["mpiexec"], ["mpirun"]) and invocation.program(launcher[0])
-    linked = {"libmpi.so.40": "Open MPI", "libmpi.so.12": "MPICH", "libmpich.so.12": "MPICH"}
-    if program and (library := next((linked[name] for name in found.code if name in linked), None)):
-        version = subprocess.run(
-            [program, "--version"], capture_output=True, text=True, errors="replace"
-        ).stdout
-        if (library == "Open MPI") != ("open" in version.partition("\n")[0].lower()):
-            plan = invocation.plan
-            problem = f"the program uses {library}, but {program} is of another MPI; name the right one"
+    plan, linked = invocation.plan, mpi.family_of_program(found.code)
+    if linked and invocation.launcher() and not plan.method.launcher:
+        mpiexec = invocation.program("mpiexec")
+        if mpi.family_of_launcher(mpiexec) not in (linked, None):
+            problem = f"the program uses {linked}, but {mpiexec} is of another MPI; name the right launcher"
             raise LabError(f"{plan.config}: studies.{plan.study}.launcher: {problem}")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from perflab.files import digest
-from perflab.measure.evidence import Evidence, weigh
+from perflab.measure.evidence import BAD, Evidence, weigh
 from perflab.measure.identity.keys import point_parts
 from perflab.measure.layout import Results
 from perflab.measure.plan import Plan
@@ -60,3 +60,20 @@ class Records:
             return Launch("skipped", f"needs {point.workers} cores; --cores gave {cores}")
         problem = self.setup(index).build.problem
         return Launch("failed", problem) if problem else None
+
+    def setbacks(self, evidence: Sequence[Evidence], cores: int) -> list[Launch | None]:
+        """For each point, why it has no figures. What is stored counts, even if it could not be launched now."""
+        found = []
+        for index, item in enumerate(evidence):
+            obstacle = self.obstacle(index, cores)
+            has_record = item.setback or (item.valid and not (obstacle and obstacle.status in BAD))
+            found.append(item.setback if has_record else obstacle or Launch("skipped", "not measured yet"))
+        return found
+
+
+def count_bad(plan: Plan, setbacks: Sequence[Launch | None]) -> int:
+    """Without the points that are wrong as expected."""
+    statuses = (
+        (setback.status, point) for setback, point in zip(setbacks, plan.points, strict=True) if setback
+    )
+    return sum(status in BAD and not (status == "wrong" and point.expect_wrong) for status, point in statuses)

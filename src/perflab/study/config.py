@@ -14,7 +14,7 @@ from perflab.files import digest
 from perflab.study import schema
 from perflab.study.document import read_document
 from perflab.study.grid import KeyedError
-from perflab.study.rules import check_study
+from perflab.study.rules import check_files, check_study
 
 CALIBRATION = "calibration"
 RESERVED_NAMES = "store", "logs", "cache", CALIBRATION, "machine.json", "calibration.json", "report.html"
@@ -40,6 +40,11 @@ class Definition:
     @property
     def fingerprint(self) -> str:
         return digest([str(self.folder), repr(self.study)])
+
+    def check_files(self) -> None:
+        """Not part of reading a config: results can be redrawn where the code is not."""
+        with self.errors_named():
+            check_files(self.study, self.folder)
 
     @contextmanager
     def errors_named(self) -> Iterator[None]:
@@ -71,7 +76,7 @@ def read_config(path: Path) -> tuple[Path, list[Definition]]:
             ):
                 rule = f"letters, digits, spaces and _ . + -, and none of {', '.join(RESERVED_NAMES)}"
                 raise KeyedError("", f"a study's name is a folder of the results: use {rule}")
-            check_study(definition.study, definition.folder)
+            check_study(definition.study)
     return Path(config.results).expanduser(), definitions
 
 

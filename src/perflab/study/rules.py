@@ -21,7 +21,7 @@ _RESERVED = {
 }
 
 
-def check_study(study: Study, folder: Path) -> None:
+def check_study(study: Study) -> None:
     if sum(workload is not None for workload in (study.command, study.function, study.kernel)) != 1:
         raise KeyedError("", "a study has exactly one of command, function and kernel")
     if not study.grid:
@@ -30,13 +30,18 @@ def check_study(study: Study, folder: Path) -> None:
         sum(math.prod(1 if isinstance(a, str) else len(a) for a in g.values()) for g in study.grid)
     )
     _check_names(study)
-    used = set()
-    for grid in study.grid:
-        used |= _check_references(study, {*study.params, *grid})
+    _used_names(study)
     _check_judgement(study)
+
+
+def check_files(study: Study, folder: Path) -> None:
     _check_sources(study, folder)
     if study.target:
-        _check_function(study, folder, used)
+        _check_function(study, folder, _used_names(study))
+
+
+def _used_names(study: Study) -> set[str]:
+    return {name for grid in study.grid for name in _check_references(study, {*study.params, *grid})}
 
 
 def _check_names(study: Study) -> None:
@@ -157,7 +162,7 @@ def _check_function(study: Study, folder: Path, used: set[str]) -> None:
             raise KeyedError(
                 "function", f"{name} needs {required}, which is no axis, parameter or derived value"
             )
-    for unknown in sorted(given - {*positional, *MEANINGFUL, *used}) if study.kernel else ():
+    for unknown in sorted(given - {*positional, "binding", *used - {*MEANINGFUL}}) if study.kernel else ():
         key = "grid" if unknown in study.axes else "params" if unknown in study.params else "derive"
         raise KeyedError(
             f"{key}.{unknown}", f"{study.kernel} has no such parameter; {suggest(unknown, positional)}"

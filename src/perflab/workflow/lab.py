@@ -121,6 +121,7 @@ class Lab:
             stale.add(("report", ""))
         for study, definition in self.studies.items():
             if not self._frozen(study):
+                definition.check_files()
                 steps = stale_study_steps(
                     self.results, definition, machine, self.cores, self.surroundings(study)
                 )
@@ -151,8 +152,8 @@ class Lab:
         return self.studies[study]
 
     def surroundings(self, study: str) -> str:
-        method = self.definition(study).study
-        return surroundings(method.command, method.build)
+        definition = self.definition(study)
+        return surroundings(definition.study, definition.folder)
 
     def calibration(self, study: str) -> list[Path]:
         """Only the kernels are held against the bandwidth, so other studies do not wait for it."""

@@ -24,7 +24,7 @@ def detect(results: Results) -> None:
 
 
 def calibrate(results: Results, cores: str) -> None:
-    from perflab.measure import calibration, prepare, session
+    from perflab.measure import calibration, measuring, prepare
     from perflab.measure.launcher import Launcher
     from perflab.measure.plan import make_plan
     from perflab.measure.records import Records
@@ -35,7 +35,7 @@ def calibrate(results: Results, cores: str) -> None:
     store = results.store(plan.study)
     records = Records(plan, prepare.prepare(plan, results, None), store)
     writer = Writer(store, records.stored, records.keys, machine)
-    session.measure(records, session.invocations(records, results), writer, Launcher(results), int(cores))
+    measuring.measure(records, measuring.invocations(records, results), writer, Launcher(results), int(cores))
     content = {
         "unit": "B/s",
         "bandwidth": calibration.bandwidths(records),
@@ -56,7 +56,7 @@ def plan(results: Results, study: str, config: str) -> None:
 
 
 def prepare(results: Results, study: str, cores: str, surroundings: str) -> None:
-    from perflab.measure import prepare, session
+    from perflab.measure import measuring, prepare
     from perflab.measure.launcher import Launcher
     from perflab.measure.plan import Plan
     from perflab.measure.records import Records
@@ -65,7 +65,9 @@ def prepare(results: Results, study: str, cores: str, surroundings: str) -> None
     with closing(Launcher(results)) as launcher:
         prepared = replace(prepare.prepare(plan, results, launcher), surroundings=surroundings)
         if plan.method.kernel:
-            session.warm_caches(Records(plan, prepared, results.store(study)), results, launcher, int(cores))
+            measuring.warm_caches(
+                Records(plan, prepared, results.store(study)), results, launcher, int(cores)
+            )
     prepared.write(results.prepared(study))
     log.debug(
         f"{study}: {len(prepared.setups)} distinct sets of files, {len(prepared.watched)} paths watched"
@@ -73,10 +75,9 @@ def prepare(results: Results, study: str, cores: str, surroundings: str) -> None
 
 
 def measure(results: Results, study: str, cores: str) -> None:
-    from perflab.measure import calibration, session
-    from perflab.measure.evidence import BAD
+    from perflab.measure import calibration, measuring
     from perflab.measure.launcher import Launcher
-    from perflab.measure.records import Records
+    from perflab.measure.records import Records, count_bad
     from perflab.measure.store import Writer, listing
 
     records, store = Records.read(results, study), results.store(study)
@@ -84,18 +85,13 @@ def measure(results: Results, study: str, cores: str) -> None:
     roofline = read_json(results.calibration) if plan.method.kernel else {"bandwidth": {}}
     launcher = Launcher(results, partial(calibration.roofline_hint, roofline))
     writer = Writer(store, records.stored, records.keys, plan.machine)
-    session.measure(records, session.invocations(records, results), writer, launcher, int(cores))
-    setbacks = [e.setback or records.obstacle(index, int(cores)) for index, e in enumerate(records.weigh())]
-    expected = [point.expect_wrong for point in plan.points]
+    measuring.measure(records, measuring.invocations(records, results), writer, launcher, int(cores))
     manifest = {
         "cores": int(cores),
         "needs_cores": min(
             (p.workers for p in plan.points if p.cpus and p.workers > int(cores)), default=None
         ),
-        "bad": sum(
-            bool(s and s.status in BAD and not (s.status == "wrong" and e))
-            for s, e in zip(setbacks, expected, strict=True)
-        ),
+        "bad": count_bad(plan, records.setbacks(records.weigh(), int(cores))),
         "outputs": sorted(str(plan.folder / name) for name in records.stored.outputs),
         "store": listing(store),
     }

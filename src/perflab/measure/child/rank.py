@@ -7,6 +7,7 @@ import marshal
 import os
 import signal
 import sys
+import time
 
 from perflab.binding.launchers import this_rank
 from perflab.binding.request import BindError
@@ -30,6 +31,7 @@ def main() -> None:
     cpus = placement.split(";")[rank]
     os.sched_setaffinity(0, map(int, cpus.split(",")))
     variables = {} if mode == "none" else pinning(cpus, mode == "openmp")
+    start = time.perf_counter()
     pid = spawn(program, argv, variables | dict(os.environ), False)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _: os.kill(pid, number))
@@ -37,10 +39,13 @@ def main() -> None:
     signal.signal(signal.SIGALRM, lambda *_: allowed.update(processes.look_at([pid])[0]))
     signal.setitimer(signal.ITIMER_REAL, 0.05, 1.0)
     os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    end = time.perf_counter()
     signal.setitimer(signal.ITIMER_REAL, 0)
     allowed |= os.sched_getaffinity(pid)
     _, status, usage = os.wait4(pid, 0)
     with open(f"{folder}/rank-{rank}", "wb") as report:
-        marshal.dump((sorted(allowed), usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10), report)
+        marshal.dump(
+            (sorted(allowed), usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10, start, end), report
+        )
     code = os.waitstatus_to_exitcode(status)
     os._exit(code if code >= 0 else 128 - code)

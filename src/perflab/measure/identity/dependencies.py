@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from pathlib import Path
 from perflab.errors import LabError
 from perflab.files import digest, file_digest, read_json, stamp, write_json
 from perflab.measure.identity import imports
-from perflab.measure.invocation import Invocation, inherited_environment, is_python
+from perflab.measure.invocation import Invocation, is_python
 from perflab.measure.layout import Results
 from perflab.study import template
 from perflab.study.rules import source_files
@@ -174,8 +173,13 @@ class Finder:
                 if not (path := self.file(candidate) or beside) or path == Path(python):
                     continue
                 name = self.name(path) if not os.path.isabs(candidate) or beside else path.name
-                if not place or path.suffix.lower() in _SCRIPTS or (base and os.access(path, os.X_OK)):
+                if not place or path.suffix.lower() in _SCRIPTS:
                     found.add(self.program(invocation, name, path, python))
+                elif (
+                    os.access(path, os.X_OK) and path.suffix.lower() not in COMPILED
+                ):  # run here, or made here
+                    found.add(self.program(invocation, name, path, python))
+                    found.data[self.name(path)] = found.code.pop(name, path)
                 elif path.suffix.lower() in COMPILED:
                     self._include(path, includes, found)
                 elif not base:
@@ -207,23 +211,9 @@ class Finder:
                 found.add(self.command(invocation, ["", *words], path.parent))
         return found
 
-    def _run(self, invocation: Invocation, words: list[str]) -> subprocess.CompletedProcess[str]:
-        env = inherited_environment() | invocation.study_variables
-        return subprocess.run(
-            words,
-            cwd=self._folder,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
-
     def _shared_libraries(self, invocation: Invocation, path: Path) -> dict[str, Path]:
         ldd = shutil.which("ldd")
-        listed = (
-            re.findall(r"(\S+) => (.+) \(0x", self._run(invocation, [ldd, str(path)]).stdout) if ldd else []
-        )
+        listed = re.findall(r"(\S+) => (.+) \(0x", invocation.ask([ldd, str(path)]).stdout) if ldd else []
         return {name: self._folder / place for name, place in listed}
 
     def python(self, invocation: Invocation, python: str, kind: str, thing: str, name: str = "") -> Found:
@@ -232,7 +222,7 @@ class Finder:
         if kind == "code":  # of which only the imports matter, so points can share the answer
             key = python, kind, repr(re.findall(r"(?:from|import)[\w\s.,]+", thing)), key[3]
         if key not in self._behind:
-            scan = self._run(invocation, [python, imports.__file__, kind, thing])
+            scan = invocation.ask([python, imports.__file__, kind, thing])
             if scan.returncode:
                 problem = scan.stderr.strip().rpartition("\n")[2]
                 raise LabError(f"cannot follow the imports of {thing:.80} with {python}: {problem}")
@@ -263,30 +253,3 @@ class Finder:
                     files += {*filter(None, map(self.file, places))} - {*files}
             self._behind[path, folders] = Found({self.name(file): file for file in files})
         found.add(self._behind[path, folders])
-
-    def revisions(self, invocation: Invocation, words: list[str], found: Found) -> dict[str, str]:
-        """The commits behind values such as `main`, if the build or one of its scripts calls git."""
-        if "git" not in found.code:
-            return {}
-        commits = {}
-        repositories = [".", *(word for word in words if (self._folder / word[:200] / ".git").exists())]
-        names = {
-            *(word for word in words if not invocation.exe or invocation.exe not in word),
-            *(value for value in invocation.point.values.values() if isinstance(value, str)),
-        }
-        for repository in repositories:
-            git = [str(found.code["git"]), "-C", repository, "rev-parse"]
-            if home := self._run(invocation, [*git, "--absolute-git-dir"]).stdout.strip():
-                for path in ("HEAD", "packed-refs", "refs/heads", "refs/tags", "logs/HEAD", "FETCH_HEAD"):
-                    self.watch(Path(home, path))
-                for name in names:
-                    query = [
-                        *git,
-                        "--verify",
-                        "--quiet",
-                        "--end-of-options",
-                        f"{name.partition(':')[0]}^{{commit}}",
-                    ]
-                    if commit := self._run(invocation, query).stdout.strip():
-                        commits[name] = commit
-        return commits

@@ -14,6 +14,8 @@ from perflab.measure.invocation import Invocation, inherited_environment
 from perflab.measure.outcome import patterns
 from perflab.measure.plan import Plan, Point
 from perflab.measure.store import Context
+from perflab.study.rules import source_files
+from perflab.study.schema import Method
 
 # Inherited variables that tune a runtime.
 _TUNING = re.compile(
@@ -33,11 +35,14 @@ def inherited(texts: list[object], building: bool) -> dict[str, str]:
     return {name: digest(environment[name]) for name in named & environment.keys()} | tuning
 
 
-def surroundings(command: object, build: object) -> str:
-    """Changes whenever the environment might give a study other keys."""
-    names = _SEARCH_PATHS if command or build else _SEARCH_PATHS[1:]
+def surroundings(method: Method, folder: Path) -> str:
+    """Changes whenever the environment, or a new file that `sources` matches, might give a study other keys."""
+    names = _SEARCH_PATHS if method.command or method.build else _SEARCH_PATHS[1:]
     places = [list(dict.fromkeys(os.environ.get(name, "").split(":"))) for name in names]
-    return digest([inherited([command, build], bool(build)), sys.prefix, places])
+    sources = [str(path) for pattern in method.sources for path in source_files(pattern, folder)]
+    return digest(
+        [inherited([method.command, method.build], bool(method.build)), sys.prefix, places, sources]
+    )
 
 
 def point_parts(point: Point) -> dict[str, Any]:

@@ -18,10 +18,13 @@ log = logging.getLogger("perflab")
 
 
 def invocations(records: Records, results: Results) -> list[Invocation]:
-    plan = records.plan
-    exes = {name: exe_path(results, plan, setup.build) for name, setup in records.prepared.setups.items()}
+    plan, places = records.plan, {}
+    for name, setup in records.prepared.setups.items():
+        uses_numba = "numba" in setup.context["libraries"] and not plan.method.kernel  # which have their own
+        cache = str(results.cache.absolute() / "numba" / name) if uses_numba else ""
+        places[name] = exe_path(results, plan, setup.build), cache
     return [
-        Invocation(plan, point, exes[name])
+        Invocation(plan, point, *places[name])
         for point, name in zip(plan.points, records.prepared.points, strict=True)
     ]
 
