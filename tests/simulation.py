@@ -1,5 +1,8 @@
 """The real rounds, stopping rule, store and summary, on launches that take no time."""
 
+import random
+from unittest import mock
+
 from perflab.analysis.summary import Summary
 from perflab.hardware.record import detect
 from perflab.measure.builds import Build
@@ -27,7 +30,8 @@ def simulate(bench, seconds):
         return made if isinstance(made, Launch) else Launch(samples={"wall_time": [float(made)]}), {}
 
     try:
-        run_rounds(records, 2, writer, launching, lambda: None)
+        with mock.patch("secrets.randbits", random.Random(writer.run).getrandbits):
+            run_rounds(records, 2, writer, launching, lambda: None)
     finally:
         writer.close()
     return list(Summary(records_of(bench), 2).rows())

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from scipy.special import bdtr, stdtr, stdtrit
 
 CONFIDENCE = 0.95
+# Stopping as soon as an interval is narrow costs it coverage, which this pays for. Six launches still reach it.
+_MEDIAN_CONFIDENCE = 0.968
 SIGNIFICANCE = 0.01
 _TRIM = 0.2  # of the launches at each end; Wilcox's advice for heavy tails
 
@@ -31,7 +33,7 @@ def _t(freedom: float) -> float:
 def _outside(count: int) -> int:
     """How many values at each end lie outside the median's interval; -1 if even all of them are too few."""
     skipped = max(-1, int(count / 2 - math.sqrt(count)) - 3)
-    while 2 * bdtr(skipped + 1, count, 0.5) <= 1 - CONFIDENCE:
+    while 2 * bdtr(skipped + 1, count, 0.5) <= 1 - _MEDIAN_CONFIDENCE:
         skipped += 1
     return skipped
 
