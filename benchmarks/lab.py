@@ -83,7 +83,7 @@ def verdicts(new):
             command: "{{exe}} {{rounds}} {slope} {time.time()}"
             params: {{threads: 1}}
             grid: {{trial: {list(range(count))}, side: [a, b]}}
-            derive: {{rounds: "21000 * ({factor} if side == 'b' else 1)"}}
+            derive: {{rounds: "17000 * ({factor} if side == 'b' else 1)"}}
             baseline: {{side: a}}
             sampling: {{budget: 1h}}
         """)
