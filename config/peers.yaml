@@ -12,16 +12,34 @@ studies:
     params: {root_index: true}
     grid:
       - variant: [tuned, xgboost, lightgbm-row, lightgbm-col, sklearn]
-        data: [dense, wide, sparse]
-        node_fraction: [1.0, 0.1, 0.01]
+        data: &data {dense: dense, wide: wide, sparse: sparse, fashion-mnist: ../examples/fashion-mnist/images.npy}
+        node_fraction: [1.0, 0.1, 0.01, 0.001]
         threads: [1, 2]
       - variant: [tuned]
         root_index: [false]
-        data: [dense, wide, sparse]
+        data: *data
         node_fraction: [1.0]
         threads: [1, 2]
     baseline: {variant: tuned, root_index: true}
-    sampling: {min_launches: 5, max_launches: 5, launch_time: 400ms, budget: 1h}
+    sampling: &five {min_launches: 5, max_launches: 5, launch_time: 200ms, budget: 1h}
+
+  histogram-replay:
+    kernel: histogram
+    params: {data: sparse, workload: tree, batch: 1, subtraction: false}
+    grid:
+      - {variant: [baseline, tuned], threads: [1, 2]}
+      - {variant: [tuned], threads: [1, 2], batch: [8]}
+      - {variant: [tuned], threads: [1, 2], subtraction: [true]}
+    baseline: {variant: baseline, batch: 1, subtraction: false}
+    sampling: *five
+
+  histogram-small-nodes:
+    kernel: histogram
+    grid:
+      data: [dense, wide, sparse]
+      node_fraction: [0.000001, 0.0001, 0.0003, 0.003]
+      threads: [1, 2]
+    sampling: {min_launches: 7, max_launches: 7, launch_time: 200ms}
 
   stencil-peers:
     kernel: stencil

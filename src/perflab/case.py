@@ -23,6 +23,8 @@ class Case:
     work: what one call gets done. `{"bytes": n}` gives the metric `bytes_per_second`, a bare number
         `work_per_second`, and a `Rate` keeps its name.
     clock: returns seconds, and replaces the wall clock for a workload that has to time itself.
+    parts: returns running totals of seconds that the workload keeps itself. What each grows by in a call is
+        a metric of its name, which starts with `region:` or `thread:`.
     """
 
     run: Callable[[], object]
@@ -31,6 +33,7 @@ class Case:
     sync: Callable[[], object] | None = None
     work: float | Mapping[str, float | Rate] | None = None
     clock: Callable[[], float] | None = None
+    parts: Callable[[], Mapping[str, float]] | None = None
 
 
 class Skip(Exception):

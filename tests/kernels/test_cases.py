@@ -7,6 +7,7 @@ from bench import two_cores
 
 from perflab.kernels.histogram import HistogramBuilder
 from perflab.kernels.histogram.case import case as histogram
+from perflab.kernels.histogram.workloads import Source
 from perflab.kernels.stencil import Lattice
 from perflab.kernels.stencil.case import case as stencil
 
@@ -16,10 +17,90 @@ ONCE = "sampling: {min_launches: 1, max_launches: 1}"
 def test_the_histograms_check_notices_one_lost_row(monkeypatch):
     build = HistogramBuilder.build
     monkeypatch.setattr(HistogramBuilder, "build", lambda self, g, rows, out: build(self, g, rows[1:], out))
-    case = histogram(rows=5000)
+    case = histogram(rows=5000, node_fraction=0.9)
     case.run()
     with pytest.raises(AssertionError, match="off by"):
         case.check()
+
+
+def test_the_replays_check_notices_one_lost_row_of_the_last_node(monkeypatch):
+    case, build, calls = (
+        histogram(rows=5000, workload="tree", nodes=30),
+        HistogramBuilder.build,
+        iter(range(99)),
+    )
+    monkeypatch.setattr(
+        HistogramBuilder, "build", lambda self, g, rows, out: build(self, g, rows[next(calls) == 29 :], out)
+    )
+    with pytest.raises(AssertionError, match="node 29 is off by"):
+        case.check()
+
+
+@pytest.mark.parametrize("data", ["dense", "sparse"])
+@pytest.mark.parametrize("how", [{}, {"batch": 7}, {"subtraction": True}, {"variant": "baseline"}])
+def test_a_tree_is_replayed_in_any_way(data, how):
+    case = histogram(data=data, rows=4000, features=40, workload="tree", nodes=60, threads=2, **how)
+    assert case.run() == case.run() == 60
+    case.check()
+
+
+def test_a_grown_trees_children_share_out_their_parents_rows_and_part_the_classes():
+    load = Source("sparse", 4000, 60).tree(41)
+    (gradients, root), parents = load.nodes[0], load.parents()
+    for left in range(1, 41, 2):
+        children = np.concatenate([rows for _, rows in load.nodes[left : left + 2]])
+        assert np.array_equal(np.sort(children), load.nodes[parents[left]][1])
+    assert (
+        len(root) == 4000
+        and abs(gradients[load.nodes[1][1], 0].mean() - gradients[load.nodes[2][1], 0].mean()) > 0.1
+    )
+
+
+RECORD = {
+    "gmat_row_ptr.txt": "0 2 3\n5\n",
+    "gmat_index.txt": "0 257 255 0 256",
+    "gmat_cut_row_ptr.txt": "\ufeff0\r\n256\r\n258\r\n",
+    "gpair-7.txt": "1 10\n2 20\n4 40\n",
+    "rowind-7-0.txt": "0 1 2",
+    "rowind-7-10.txt": "",
+    "rowind-7-2.txt": "0\t2\n",
+}
+
+
+def test_a_record_folder_is_replayed_in_order_and_again_when_it_changes(bench):
+    for name, text in RECORD.items():
+        bench.write(f"record/{name}", text)
+    load = Source(str(bench.folder / "record"), None, None).tree(2920)
+    assert [rows.tolist() for _, rows in load.nodes] == [[0, 1, 2], [0, 2], []]
+    assert load.expected[[0, 255, 256, 257]].tolist() == [[5, 50], [2, 20], [4, 40], [1, 10]]
+    bench.study("kernel: histogram\nparams: {data: record}\ngrid: {variant: [baseline, tuned]}", ONCE)
+    for updates in (9, 10):
+        seconds = bench.measure()["median"]
+        assert list(bench.summary("updates_per_second")["median"] * seconds) == pytest.approx(
+            [updates] * 2, rel=0.05
+        )
+        bench.write("record/rowind-7-11.txt", "1")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("gpair-7.txt", "1 10\n2 2,5\n4 40", "row 2, column 2: '2,5' is not a number"),
+        ("gpair-7.txt", "1 10", "3 rows need 6"),
+        ("gmat_index.txt", "0 257 255 0", "it has 4 bins"),
+        ("gmat_index.txt", "0 258 255 0 256", "the bin 258"),
+        ("gmat_index.txt", "0 1 255 0 256", "two bins of one feature"),
+        ("gmat_row_ptr.txt", "0 3 2 5", "never fall"),
+        ("rowind-7-0.txt", "0 3", "row id 3"),
+        ("rowind-7-0.txt", "0 -1", "row 1, column 2"),
+        ("rowind-8-0.txt", "0", "gpair-TAG.txt"),
+    ],
+)
+def test_a_bad_record_folder_names_the_cause(tmp_path, name, text, message):
+    for file, content in (RECORD | {name: text}).items():
+        (tmp_path / file).write_text(content)
+    with pytest.raises(ValueError, match=f"{name}: .*{message}"):
+        histogram(data=str(tmp_path))
 
 
 @pytest.mark.parametrize("precision", ["float64", "float32"])

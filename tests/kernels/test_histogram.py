@@ -1,15 +1,41 @@
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import coo_array, csr_array
 
-from perflab.kernels.histogram import HistogramBuilder
-from perflab.kernels.histogram.reference import by_feature, reference_sums
+from perflab.kernels.histogram import HistogramBuilder, slots
+from perflab.kernels.histogram.reference import Reference
 from perflab.kernels.histogram.workloads import Source
 
 SCHEDULES = ["static", "static,3", "dynamic", "dynamic,16", "guided", "guided,2"]
+
+
+def reference_sums(bins, missing, gradients, rows):
+    sums = np.zeros((bins.shape[1], 256, 2))
+    for feature, column in enumerate(bins[rows].T):
+        sums[feature] = np.transpose([np.bincount(column, weight, 256) for weight in gradients[rows].T])
+    if missing is not None:
+        sums[:, missing] = 0
+    return sums
+
+
+def by_feature(sums, offsets):
+    table = np.zeros((len(offsets) - 1, 256, 2))
+    for feature, own in enumerate(np.split(sums, offsets[1:-1])[: len(table)]):
+        table[feature, : len(own)] = own[:256]
+    return table
+
+
+def stations(rows, seed):
+    """Features of few bins, in groups that are present together."""
+    random = np.random.default_rng(seed)
+    bins = random.integers(0, random.choice([1, 2, 3, 5, 17, 255], 150), (rows, 150), dtype=np.uint8)
+    bins[np.repeat(random.random((rows, 5)) > [1, 0.9, 0.5, 0.1, 0], 30, axis=1)] = 255
+    return bins[:, random.permutation(150)], random.normal(size=(rows, 2)).astype(np.float32)
 
 
 def table(rows, features, present=1.0, top=255, seed=0):
@@ -27,7 +53,7 @@ def table(rows, features, present=1.0, top=255, seed=0):
     node=st.sampled_from(["root", "shuffled", "repeated", "tenth", "empty"]),
     threads=st.integers(1, 5),
     schedule=st.sampled_from(SCHEDULES),
-    variant=st.sampled_from(["tuned", "tuned", "baseline"]),
+    variant=st.sampled_from(["tuned"] * 4 + ["baseline", "interchanged", "atomic"]),
 )
 def test_sums_match_bincount(shape, present, top, missing, node, threads, schedule, variant):
     bins, gradients = table(*shape, present, top)
@@ -55,6 +81,106 @@ def test_every_schedule_shares_out_all_rows_once(schedule, present):
         assert builder.build(gradients, rows, out=out) is out
         expected = reference_sums(bins, 255, gradients, rows)
         np.testing.assert_allclose(by_feature(out, builder.offsets), expected, atol=1e-9)
+
+
+@given(
+    seed=st.integers(0, 99),
+    threads=st.integers(1, 4),
+    schedule=st.sampled_from(SCHEDULES),
+    sparse=st.booleans(),
+    shares=st.lists(st.sampled_from([1.0, 0.3, 0.002, 0.0]), min_size=1, max_size=5),
+)
+def test_bundled_features_and_batches_match_bincount(seed, threads, schedule, sparse, shares):
+    bins, gradients = stations(4000, seed)
+    given = coo_array((bins[bins != 255], np.nonzero(bins != 255)), bins.shape) if sparse else bins
+    with mock.patch.object(slots, "_ROWS_PER_JOINT_BIN", 10):
+        builder = HistogramBuilder(given, threads=threads, schedule=schedule)
+    assert builder._table.updates < 0.8 * np.count_nonzero(bins != 255)
+    nodes = [np.flatnonzero(gradients[:, 0] % 1 < share).astype(np.uint32) for share in shares]
+    batch = builder.build_batch(gradients, nodes, np.full((len(nodes), builder.offsets[-1], 2), np.nan))
+    for rows, sums in zip(nodes, batch, strict=True):
+        expected = reference_sums(bins, 255, gradients, rows)
+        np.testing.assert_allclose(by_feature(sums, builder.offsets), expected, atol=1e-9)
+        np.testing.assert_allclose(
+            by_feature(builder.build(gradients, rows), builder.offsets), expected, atol=1e-9
+        )
+
+
+@pytest.mark.parametrize("present", [1.0, 0.9, 0.2])
+def test_a_batch_of_unequal_nodes_equals_the_nodes_one_by_one(present):
+    bins, gradients = table(9000, 70, present)
+    builder = HistogramBuilder(bins, threads=3)
+    nodes = [np.arange(size, dtype=np.uint32) for size in (5, 9000, 0, 700)]
+    np.testing.assert_allclose(
+        builder.build_batch(gradients, nodes), [builder.build(gradients, n) for n in nodes], atol=1e-9
+    )
+    with pytest.raises(IndexError, match="row id 9000"):
+        builder.build_batch(gradients, [nodes[0], nodes[1] + 1])
+
+
+def test_the_root_of_a_skewed_table_is_exact():
+    bins, gradients = table(7000, 9)
+    bins[gradients[:, 0] < 1.5] = 0
+    builder = HistogramBuilder(bins)
+    assert builder._table.index
+    expected = reference_sums(bins, 255, gradients, np.arange(7000))
+    np.testing.assert_allclose(by_feature(builder.build(gradients), builder.offsets), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("spare", [False, True])
+@pytest.mark.parametrize("split", [-1, 1])
+def test_subtraction_gives_both_children(split, spare):
+    bins, gradients = table(3000, 10, 0.9)
+    builder = HistogramBuilder(bins)
+    sides = [np.flatnonzero((gradients[:, 0] < split) == side).astype(np.uint32) for side in (True, False)]
+    parent = builder.build(gradients)
+    children = builder.build_children(gradients, parent, *sides, np.empty_like(parent) if spare else None)
+    np.testing.assert_allclose(children, [builder.build(gradients, rows) for rows in sides], atol=1e-9)
+    assert spare != np.array_equal(parent, builder.build(gradients))
+
+
+def test_partial_reduce_is_right_on_one_thread_and_loses_half_on_two():
+    bins, gradients = table(4000, 10)[0], np.ones((4000, 2), np.float32)
+    totals = [
+        HistogramBuilder(bins, threads=n, variant="partial_reduce").build(gradients)[:, 0].sum()
+        for n in (1, 2)
+    ]
+    assert totals == [40000, pytest.approx(20000, rel=0.01)]
+
+
+def test_a_sparse_matrix_keeps_stored_zeros_and_needs_no_room_for_what_it_lacks():
+    bins = csr_array(
+        (np.array([0, 300, 0], np.uint16), [5, 2_999_999, 5], [0, 2] + [3] * 99_999), (100_000, 3_000_000)
+    )
+    builder = HistogramBuilder(bins)
+    sums = builder.build(np.ones((100_000, 2), np.float32))
+    assert (
+        sums[builder.offsets[5], 0] == 2
+        and sums[builder.offsets[2_999_999] + 300, 0] == 1
+        and sums.sum() == 6
+    )
+    with pytest.raises(TypeError, match="to_bins"):
+        HistogramBuilder(bins.astype(float))
+
+
+def test_the_labs_reference_is_bincount():
+    bins, gradients = table(500, 7, 0.7, top=40)
+    rows, reference = np.arange(0, 500, 3), Reference(bins)
+    expected = reference_sums(bins, 255, gradients, rows)
+    np.testing.assert_allclose(by_feature(reference.sums(gradients, rows), reference.offsets), expected)
+
+
+@pytest.mark.parametrize("variant", ["tuned", "baseline"])
+def test_each_threads_busy_and_waiting_time_add_up_to_the_phases(variant):
+    bins, gradients = table(50000, 20)
+    builder = HistogramBuilder(bins, threads=2, variant=variant)
+    builder.build(gradients)
+    seconds = builder.seconds()
+    whole = sum(seconds[f"region:{name}"] for name in ("zero", "accumulate", "reduce", "wait"))
+    assert min(seconds.values()) > 0
+    assert [seconds[f"thread:{k}:busy"] + seconds[f"thread:{k}:wait"] for k in (0, 1)] == pytest.approx(
+        [whole] * 2
+    )
 
 
 def test_a_small_example_by_hand():

@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import io, sparse
 
-from perflab.kernels.histogram.tables import quantile_bins, read_bins
+from perflab.kernels.histogram import read_bins, to_bins
+from perflab.kernels.histogram.reading.binning import quantile_bins
 
 BINS = [[1, 0, 2], [0, 255, 1], [2, 1, 0]]
 CLEAN = "a,b,c\n1.5,10,3\n-2.25,,2\n7.5,20,1\n"
@@ -51,6 +53,48 @@ def test_a_bad_table_names_the_place(tmp_path, text, message):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         read_bins(tmp_path / "t.csv")
+
+
+SVM = "1 1:1.5 2:10 3:3\n0 1:-2.25 3:2\n1 1:7.5 2:20 3:1\n"
+SVM_FORMS = {
+    "clean": SVM,
+    "bom and crlf": "\ufeff" + SVM.replace("\n", " \r\n"),
+    "tabs, comments and empty lines": "# made today\n\n" + SVM.replace(" ", "\t").replace("\n", " # row\n"),
+    "from zero": SVM.replace("1:", "0:").replace("2:", "1:").replace("3:", "2:"),
+    "queries, signs and any order": "+1 qid:1 3:3 1:1.5e0 2:10\n-1 qid:1 1:-2.25 3:2\n+1 qid:2 1:7.5 2:20 3:1",
+}
+
+
+@pytest.mark.parametrize("form", SVM_FORMS)
+def test_a_libsvm_file_gives_the_same_bins_however_it_was_saved(tmp_path, form):
+    (tmp_path / "a9a").write_bytes(SVM_FORMS[form].encode())
+    assert read_bins(tmp_path / "a9a").tolist() == BINS
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("0 1:-2,25 3:2", "row 2, column 2: '1:-2,25' is not index:value"),
+        ("0 1:2 3", "row 2, column 3: '3' is not index:value"),
+        ("0 1:2:3 4", "row 2, column 2"),
+        ("0 1:2 1:3", "row 2, column 3: feature 1 is given twice"),
+        ("1:2 3:2", "row 2, column 1: the label '1:2'"),
+        ("0 99999999999:2", "the limit is"),
+    ],
+)
+def test_a_bad_libsvm_file_names_the_place(tmp_path, line, message):
+    (tmp_path / "t.svm").write_text(SVM.replace("0 1:-2.25 3:2", line))
+    with pytest.raises(ValueError, match=message):
+        read_bins(tmp_path / "t.svm")
+
+
+def test_sparse_matrices_give_the_same_bins(tmp_path):
+    matrix = sparse.csr_array([[1.5, 10, 3], [-2.25, 0, 2], [7.5, 20, 1]])
+    sparse.save_npz(tmp_path / "t.npz", matrix)
+    io.mmwrite(tmp_path / "t.mtx", matrix)
+    assert read_bins(tmp_path / "t.npz").tolist() == read_bins(tmp_path / "t.mtx").tolist() == BINS
+    matrix.resize(3, 10**6)
+    assert to_bins(matrix).data.tolist() == [1, 0, 2, 0, 1, 2, 1, 0]
 
 
 @given(st.integers(1, 3000), st.integers(1, 5000))

@@ -12,7 +12,7 @@ from perflab.measure.plan import Plan
 from perflab.measure.records import Records, count_bad
 from perflab.study import columns
 from perflab.study.grid import describe
-from perflab.timers.model import OWN, REGION
+from perflab.timers.model import OWN, REGION, THREAD
 
 Row = dict[str, Any]
 _UNSCALED = "cpu_time", "max_rss"  # more threads are not meant to lower these
@@ -27,7 +27,7 @@ class Quantity:
 def quantities(plan: Plan, rates: dict[str, str]) -> dict[str, Quantity]:
     """Every metric that a study can have. `rates` are the units of the rates and regions that launches reported."""
     known = {name: Quantity(unit, True) for name, unit in columns.BUILT_IN_METRICS.items()}
-    known |= {name: Quantity(unit, name.startswith(REGION)) for name, unit in rates.items()}
+    known |= {name: Quantity(unit, name.startswith((REGION, THREAD))) for name, unit in rates.items()}
     return known | {name: Quantity(m.unit, m.better == "lower") for name, m in plan.method.metrics.items()}
 
 
@@ -103,7 +103,7 @@ class Summary:
 
     def _scaling(self, evidence: Evidence, metric: str, row: Row) -> Iterator[str]:
         """Fills in the speed-up and the efficiency, and yields remarks on them."""
-        if evidence.point.scaling_base is None or metric in _UNSCALED:
+        if evidence.point.scaling_base is None or metric in _UNSCALED or metric.startswith(THREAD):
             return
         base = self._evidence[evidence.point.scaling_base]
         if not (ratio := evidence.ratio_to(base, metric)):

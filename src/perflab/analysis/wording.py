@@ -5,7 +5,7 @@ from collections import Counter
 
 from perflab.analysis.tables import Row, StudyTable
 from perflab.study.columns import BUILT_IN_METRICS
-from perflab.timers.model import REGION
+from perflab.timers.model import REGION, THREAD
 
 _PREFIXES = {-3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T"}
 
@@ -39,7 +39,8 @@ def headline_metric(table: StudyTable) -> str | None:
     """The study's own first metric, if it has one."""
     names = (row["metric"] for row in table.rows)
     return next(
-        (name for name in names if name not in BUILT_IN_METRICS and not name.startswith(REGION)), None
+        (name for name in names if name not in BUILT_IN_METRICS and not name.startswith((REGION, THREAD))),
+        None,
     )
 
 

@@ -1,6 +1,7 @@
 """Checks of what callers pass. Compiled code trusts its arguments, so nothing reaches it unchecked."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from numbers import Real
 
 import numpy as np
@@ -17,6 +18,21 @@ def whole(name: str, value: object, least: int = 1) -> int:
     if value < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
     return int(float(value))
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} must be true or false, not {value!r}")
+    return value
+
+
+@contextmanager
+def from_extra(extra: str) -> Iterator[None]:
+    """Skips a point whose imports are not installed."""
+    try:
+        yield
+    except ImportError as error:
+        raise Skip(f"{error.name} is not installed: it comes with perflab's `{extra}` extra") from None
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:

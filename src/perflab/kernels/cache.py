@@ -1,10 +1,11 @@
 """Prepared data, kept on disk so that no launch has to make it again."""
 
+import io
 import os
 import pickle
 from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, TypeVar, cast
 
 import numpy as np
 
@@ -33,10 +34,17 @@ def cached(make: Callable[[], Value], *name: object) -> Value:
         return cast(Value, _load(stream))
 
 
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: object) -> Any:
+        """NumPy would load a copy of a built-in dtype, which is slower to compare than the one that users' arrays have."""
+        return (np.dtype, (value.str,)) if isinstance(value, np.dtype) and value.isbuiltin else NotImplemented
+
+
 def _dump(value: object, stream: BinaryIO) -> None:
     buffers: list[pickle.PickleBuffer] = []
-    skeleton = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-    pickle.dump((skeleton, [buffer.raw().nbytes for buffer in buffers]), stream)
+    skeleton = io.BytesIO()
+    _Pickler(skeleton, protocol=5, buffer_callback=buffers.append).dump(value)
+    pickle.dump((skeleton.getvalue(), [buffer.raw().nbytes for buffer in buffers]), stream)
     for buffer in buffers:
         stream.write(buffer.raw())
 

@@ -38,13 +38,14 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
-    """Atomically adds to `counters[index]`, and returns what was there."""
+    """Atomically adds to element `index` of the flattened array, and returns what was there."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         counter = builder.gep(data(context, builder, counters, values[0]), [values[1]])
-        return builder.atomic_rmw("add", counter, values[2], "monotonic")
+        operation = "fadd" if isinstance(counters.dtype, types.Float) else "add"
+        return builder.atomic_rmw(operation, counter, values[2], "monotonic")
 
-    return types.int64(counters, types.int64, types.int64), emit
+    return counters.dtype(counters, types.int64, counters.dtype), emit
 
 
 class Vector:

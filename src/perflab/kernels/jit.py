@@ -13,7 +13,8 @@ from perflab.files import digest, file_digest
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba notices an edit to a function's own file, but not to the file of one that it calls.
-SOURCES = digest([file_digest(path) for path in sorted(Path(__file__).parent.rglob("*.py"))])
+_FOLDER = Path(__file__).parent
+SOURCES = digest([*map(file_digest, [*sorted(_FOLDER.rglob("*.py")), _FOLDER.parent / "timers/clock.py"])])
 _HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perflab"
 _CACHE = Path(numba.config.CACHE_DIR or _HOME) / SOURCES
 
@@ -41,12 +42,22 @@ def borrowing(function: Function) -> Function:
     return _compiled(function, no_cfunc_wrapper=True, _nrt=False)
 
 
+def reassociating(function: Function) -> Function:
+    """Like `borrowing`, and may add in any order, which lets it sum in vectors."""
+    return _compiled(function, no_cfunc_wrapper=True, _nrt=False, fastmath={"reassoc"})
+
+
 def parallel(function: Function) -> Function:
     return _compiled(function, no_cfunc_wrapper=True, parallel=dict(_ONLY_PRANGE))
 
 
 def parallel_borrowing(function: Function) -> Function:
     return _compiled(function, no_cfunc_wrapper=True, parallel=dict(_ONLY_PRANGE), _nrt=False)
+
+
+def entry_point(function: Any, *arguments: Any) -> Callable[..., Any]:
+    """The code for arguments of these types. A call of it skips finding their types, and so does not check them."""
+    return cast(Callable[..., Any], function.compile(tuple(map(numba.typeof, arguments))))
 
 
 def vector_bits() -> int:

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable
-from typing import NamedTuple, ParamSpec
+from functools import partial
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import numba
 import numpy as np
@@ -14,6 +15,7 @@ from perflab.kernels.jit import borrowing, parallel
 from perflab.kernels.memory import Array
 
 Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 _KINDS = "static", "dynamic", "guided"
 _STATIC, _DYNAMIC, _GUIDED = range(3)
 
@@ -51,8 +53,8 @@ def next_chunk(
 
 
 def run_on(
-    team: int, kernel: Callable[Arguments, None], *args: Arguments.args, **kwargs: Arguments.kwargs
-) -> None:
+    team: int, kernel: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Result:
     """Calls a parallel kernel on at most `team` threads, and leaves Numba's thread count as it was."""
     if team >= numba.config.NUMBA_NUM_THREADS:
         return kernel(*args, **kwargs)
@@ -62,6 +64,11 @@ def run_on(
         return kernel(*args, **kwargs)
     finally:
         numba.set_num_threads(before)
+
+
+def on_team(team: int, kernel: Callable[..., Result]) -> Callable[..., Result]:
+    """The kernel as `run_on` would call it."""
+    return kernel if team >= numba.config.NUMBA_NUM_THREADS else partial(run_on, team, kernel)
 
 
 @parallel

@@ -18,7 +18,7 @@ from perflab.measure.outcome import BadLaunch, interpret, new_output
 from perflab.measure.output import Output
 from perflab.measure.spawning import Spawner, SpawnerLost, child_command
 from perflab.measure.store import Launch
-from perflab.timers.model import REGION
+from perflab.timers.model import REGION, THREAD
 
 _MAX_PARENTS = 8  # of functions, each of which holds its imports in memory
 
@@ -69,7 +69,7 @@ class Launcher:
         report = json.loads(self._take("report") or "null") if invocation.plan.method.target else None
         launch = interpret(invocation, reply, ranks if invocation.launcher() else [], report, output)
         self.units |= {name: unit for name, (_, unit) in (report or {}).get("work", {}).items()}
-        self.units |= {name: "s" for name in launch.samples if name.startswith(REGION)}
+        self.units |= {name: "s" for name in launch.samples if name.startswith((REGION, THREAD))}
         launch.foreign_load, launch.disturbed = self._load.judge(cpus, point.pinned)
         launch.started, launch.elapsed = round(started, 3), round(time.time() - started, 4)
         return launch

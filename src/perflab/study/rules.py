@@ -12,7 +12,7 @@ from perflab.study import columns, template
 from perflab.study.expressions import CONSTANTS, Expression
 from perflab.study.grid import MEANINGFUL, KeyedError, at_key, require_few_enough
 from perflab.study.schema import Study
-from perflab.timers.model import OWN, REGION
+from perflab.timers.model import OWN, REGION, THREAD
 
 _RESERVED = {
     **dict.fromkeys([*columns.SUMMARY, *columns.SAMPLES], "a column of the result tables"),
@@ -60,7 +60,9 @@ def _check_names(study: Study) -> None:
     for name in study.env:
         if not name or "=" in name:
             raise KeyedError(f"env.{name}", "not the name of a variable")
-    for name in (n for n in study.metrics if n in columns.BUILT_IN_METRICS or n.startswith((REGION, OWN))):
+    for name in (
+        n for n in study.metrics if n in columns.BUILT_IN_METRICS or n.startswith((REGION, OWN, THREAD))
+    ):
         raise KeyedError(f"metrics.{name}", f"{name} is measured by the lab; choose another name")
 
 

@@ -18,15 +18,12 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba import extending, types
-from numba.core import cgutils
 
 from perflab.hardware.processor import cpu_info
 from perflab.timers import recorder
 from perflab.timers.calls import BIN_SHIFT, bin_centres
+from perflab.timers.clock import ticks as _ticks
 
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
 # A thread's row of the log starts with these,
 _ON, _USE_COUNTER, _REGIONS, _CAPACITY, _INNERMOST, _FAULT, _FAULTY, _BESIDE, _HEADER = range(9)
 # and then has, for each region, these, its bins and its timestamps. The totals are of the binned calls.
@@ -36,32 +33,6 @@ _STAMPS = _BINS + _BIN_COUNT
 _NONE = -1
 _UNKNOWN, _REENTERED, _OUT_OF_ORDER = 1, 2, 3
 _inner: Any = numba.njit(_nrt=False, nogil=True, error_model="numpy")
-
-
-def _read_clock(_: Any, use_counter: Any) -> Any:
-    """The time-stamp counter takes 10 ns, and the monotonic clock 25."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        result, clock = cgutils.alloca_once(builder, _I64), cgutils.alloca_once(builder, _I64, 2)
-        with builder.if_else(values[0]) as (counter, monotonic):
-            with counter:
-                read = cgutils.get_or_insert_function(
-                    builder.module, ir.FunctionType(_I64, []), "llvm.readcyclecounter"
-                )
-                builder.store(builder.call(read, []), result)
-            with monotonic:
-                kind = ir.FunctionType(_I32, [_I32, clock.type])
-                builder.call(
-                    cgutils.get_or_insert_function(builder.module, kind, "clock_gettime"), [_I32(1), clock]
-                )
-                seconds, nanoseconds = (builder.load(cgutils.gep(builder, clock, k)) for k in (0, 1))
-                builder.store(builder.add(builder.mul(seconds, _I64(10**9)), nanoseconds), result)
-        return builder.load(result)
-
-    return types.int64(types.boolean), emit
-
-
-_ticks: Any = extending.intrinsic(_read_clock)
 
 
 def _fault(row: Any, kind: int, region: int) -> None:

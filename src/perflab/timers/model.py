@@ -28,6 +28,7 @@ STATISTICS = (
 UNAVAILABLE = "unavailable"
 # In a study: a timer's metric, and its time outside its children, which only the phases figure uses.
 REGION, OWN = "region:", "own:"
+THREAD = "thread:"  # before the name of a part of one thread's time
 
 
 @dataclass

@@ -1,76 +1,46 @@
 """The public face of the histogram kernel."""
 
+import math
 import threading
-from dataclasses import dataclass
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from perflab.hardware.processor import this_machine
 from perflab.kernels.arguments import array, one_of, whole
-from perflab.kernels.histogram import panels
-from perflab.kernels.histogram.baseline import build_plainly
-from perflab.kernels.histogram.compressed import CompressedRows, compress
-from perflab.kernels.histogram.index import InvertedIndex, invert, tile_rows
-from perflab.kernels.histogram.survey import NO_MISSING, Table, count_bins
-from perflab.kernels.histogram.tuned import build_alone, build_together
-from perflab.kernels.jit import borrowing
+from perflab.kernels.histogram import original, phases, preparation
+from perflab.kernels.histogram.batch import build_batch
+from perflab.kernels.histogram.inputs import counts_up, misfit, refuse
+from perflab.kernels.histogram.preparation import Prepared
+from perflab.kernels.histogram.table import Table
+from perflab.kernels.histogram.tuned import Workspace, build_alone, build_together
+from perflab.kernels.jit import entry_point
 from perflab.kernels.memory import CACHE_LINE, Array, read_only, zeros
-from perflab.kernels.threads import parse_schedule, run_on
+from perflab.kernels.threads import on_team, parse_schedule, run_on
 
-VARIANTS = "tuned", "baseline"
-_DENSE = 0.6  # share of values present from which summing the missing ones beats skipping them
-_GRAIN = 20_000  # updates that repay waking one more thread
+VARIANTS = "tuned", *original.VARIANTS
+_FLOAT32, _UINT32, _FLOAT64 = map(np.dtype, (np.float32, np.uint32, np.float64))
+_GRAIN = 12_000  # updates that repay one more thread
 _BLOCK = 256  # rows in a work item, several times the distance of a prefetch
 
 
-@dataclass(frozen=True)
-class Prepared:
-    """A table in the layouts that a variant reads."""
-
-    variant: str
-    shape: tuple[int, int]
-    entries: int
-    offsets: Array
-    unused: Array  # slots that collect missing values
-    layout: panels.Panels | CompressedRows
-    index: InvertedIndex | None
-    tile: int
-
-
-def prepare(bins: Array, missing: int | None, variant: str, root_index: bool, threads: int) -> Prepared:
-    bins = read_only(array("bins", bins, np.uint8, 2))
-    if len(bins) > 2**32:
-        raise ValueError(f"row ids have 32 bits, which is too few for {len(bins)} rows")
-    missing = NO_MISSING if missing is None else whole("missing", missing, least=0)
-    if missing > 255:
-        raise ValueError(f"missing must be a uint8 value or None, not {missing}")
-    tuned = one_of("variant", variant, VARIANTS) == "tuned"
-    widths, entries = count_bins(bins, missing)
-    dense = tuned and entries > _DENSE * bins.size
-    offsets = np.cumsum(np.r_[0, np.full_like(widths, panels.STRIDE) if dense else widths], dtype=np.int64)
-    table, tile = Table(bins, missing, offsets, entries), tile_rows(this_machine())
-    return Prepared(
-        variant=variant,
-        shape=(bins.shape[0], bins.shape[1]),
-        entries=entries,
-        offsets=offsets,
-        unused=offsets[:-1] + missing if dense and entries < bins.size else offsets[:0],
-        layout=panels.to_panels(table) if dense else compress(table, narrow=tuned),
-        index=invert(table, tile, threads) if tuned and root_index and entries else None,
-        tile=tile,
-    )
+def prepare(bins: Any, missing: int | None, variant: str, root_index: bool, threads: int) -> Prepared:
+    table = Table(bins, missing)
+    return preparation.tuned(table, root_index, threads) if variant == "tuned" else preparation.plain(table)
 
 
 class HistogramBuilder:
     """Sums float32 (gradient, hessian) pairs in float64, per feature and bin, over any rows of a table.
 
-    `bins` is uint8 `[rows, features]`, and is not read again after this call. With `root_index`, building
-    the node of all rows is faster, for two to three more bytes per value and a slower preparation.
+    `bins` is uint8 `[rows, features]`, dense or a SciPy sparse matrix, and is not read again after this call. With
+    `root_index`, the node of all rows is faster, for two to three more bytes per value and a slower preparation.
     """
 
     def __init__(
         self,
-        bins: Array | Prepared,
+        bins: Any,
         missing: int | None = 255,
         threads: int = 1,
         variant: str = "tuned",
@@ -78,78 +48,132 @@ class HistogramBuilder:
         root_index: bool = True,
     ) -> None:
         self.threads, self._schedule = whole("threads", threads), parse_schedule(schedule)
+        self._original = original.VARIANTS.get(one_of("variant", variant, VARIANTS))
         table = (
             bins if isinstance(bins, Prepared) else prepare(bins, missing, variant, root_index, self.threads)
         )
-        self._table, self.offsets = table, read_only(table.offsets)
-        self._shape = int(table.offsets[-1]), 2
-        line = CACHE_LINE // 16
-        self._private = zeros((self.threads, -(-self._shape[0] // line) * line, 2), np.float64)
-        self._tiles = zeros((self.threads, 2 * table.tile + 2), np.float64)
+        self._table, self.offsets = table, read_only(table.slots.offsets)
+        self._shape, line = (int(self.offsets[-1]), 2), CACHE_LINE // 16
         segments = max(len(layout.bounds) for layout in (table.layout, table.index) if layout)
-        self._ledger = zeros((1 + self.threads, segments + CACHE_LINE // 8), np.int64)
-        self._per_row = table.entries / max(1, table.shape[0])
-        # A thread that joins a segment also has to zero and reduce it.
-        self._grain = _GRAIN + int(np.diff(table.layout.bounds).max())
+        self._space = Workspace(
+            table.slots.folds,
+            table.slots.unused,
+            private=zeros((self.threads, -(-self._shape[0] // line) * line, 2), np.float64),
+            tiles=zeros((self.threads, 2 * table.tile + 2), np.float64),
+            ledger=zeros((1 + self.threads, segments + CACHE_LINE // 8), np.int64),
+            tally=phases.new_tally(self.threads),
+        )
+        self._per_row = max(1.0, table.updates / max(1, table.rows))
+        self._least_rows = [-math.inf, *map(self._rows_for, range(2, self.threads + 1))]
+        self._usual = (table.rows, 2), (8, 4), (4,), self._shape, (16, 8)
+        self._kernels: dict[tuple[bool, int], Callable[..., int]] = {}
         self._lock = threading.Lock()
 
-    def build(self, gradients: Array, rows: Array, out: Array | None = None) -> Array:
+    def build(self, gradients: Array, rows: Array | None = None, out: Array | None = None) -> Array:
         """float64 `[slots, 2]`, with a bin's sums at `offsets[feature] + bin`.
 
-        `rows` may be in any order, and a row counts as often as it is listed.
+        `rows` may be in any order, and a row counts as often as it is listed. Without them, all rows count once.
         """
-        table, count = self._table, self._table.shape[0]
-        gradients, rows = array("gradients", gradients, np.float32, 2), array("rows", rows, np.uint32, 1)
-        if gradients.shape != (count, 2):
-            raise ValueError(f"gradients must have the shape {count, 2}, not {gradients.shape}")
-        sums = np.empty(self._shape) if out is None else array("out", out, np.float64, 2)
-        if out is not None and not (out.shape == self._shape and out.flags.carray):
-            raise ValueError(f"out must be writable, C-contiguous and of the shape {self._shape}")
-        highest, is_root, overlap = _inspect(gradients, rows, sums)
-        if highest >= count:
-            raise IndexError(f"row id {highest} is out of range: the table has {count} rows")
-        if overlap:
-            raise ValueError("out must not share memory with gradients or rows")
+        # After a large node this code is out of the caches, and every call in it costs a small node about 1 µs.
+        ids: Any = rows
+        sums: Any = out
+        if not (
+            type(gradients) is type(ids) is type(sums) is np.ndarray
+            and gradients.dtype is _FLOAT32
+            and ids.dtype is _UINT32
+            and sums.dtype is _FLOAT64
+            and (gradients.shape, gradients.strides, ids.strides, sums.shape, sums.strides) == self._usual
+            and sums.flags.writeable
+        ):
+            gradients, sums = self._gradients(gradients), self._sums(out, self._shape)
+            ids = self._all_rows if rows is None else array("rows", rows, np.uint32, 1)
+        is_root = rows is None or (len(ids) == len(gradients) and counts_up(ids))
         with self._lock:
-            if table.variant == "baseline" and isinstance(table.layout, CompressedRows):
-                run_on(
-                    self.threads,
-                    build_plainly,
-                    table.layout,
-                    gradients,
-                    rows,
-                    self._schedule,
-                    sums,
-                    self._private,
-                )
-                return sums
-            layout, block = (table.index, table.tile) if is_root and table.index else (table.layout, _BLOCK)
-            team = min(self.threads, int(len(rows) * self._per_row) // self._grain)
-            if team > 1:
-                work = block, self._schedule, team, sums, self._private, self._tiles, self._ledger
-                run_on(team, build_together, layout, gradients, rows, *work)
-            else:
-                build_alone(layout, gradients, rows, sums, self._tiles)
-        if len(table.unused):
-            sums[table.unused] = 0
+            team = bisect_right(self._least_rows, len(ids))
+            kernel = self._kernels.get((is_root, team)) or self._kernel(is_root, team, gradients, ids, sums)
+            if problem := kernel(gradients, ids, sums):
+                refuse(problem, gradients, ids)
+        return sums  # type: ignore[no-any-return]
+
+    def build_batch(self, gradients: Array, nodes: Sequence[Array], out: Array | None = None) -> Array:
+        """`[nodes, slots, 2]`, as `build` would give for each array of rows. Threads share the batch, not each node."""
+        gradients, sums = self._gradients(gradients), self._sums(out, (len(nodes), *self._shape))
+        nodes = [array("rows", rows, np.uint32, 1) for rows in nodes]
+        if any(np.may_share_memory(sums, given) for given in (gradients, *nodes)):
+            raise ValueError("out must not share memory with gradients or rows")
+        if self._original or self.threads == 1 or len(nodes) < 2:
+            for rows, part in zip(nodes, sums, strict=True):
+                self.build(gradients, rows, part)
+            return sums
+        rows, ends = np.concatenate(nodes), np.cumsum([0, *map(len, nodes)])
+        refuse(misfit(gradients, rows, sums), gradients, rows)
+        zeroing = 1 + int(self._shape[0] / self._per_row)  # clearing a slot takes about as long as an update
+        with self._lock:
+            work: Any = self._table.layout, self._space, gradients, rows, ends, sums, zeroing, self.threads
+            run_on(self.threads, build_batch, *work)
         return sums
 
+    def build_children(
+        self, gradients: Array, parent: Array, left: Array, right: Array, spare: Array | None = None
+    ) -> tuple[Array, Array]:
+        """The sums of the two nodes into which that of `parent` was split.
 
-@borrowing
-def _overlap(one: Array, other: Array) -> bool:
-    start, end = one.ctypes.data, one.ctypes.data + one.nbytes
-    return bool(max(start, other.ctypes.data) < min(end, other.ctypes.data + other.nbytes))
+        Only the smaller is built. The other is the difference, and so has the parent's rounding errors. With a
+        `spare` array nothing is allocated: the smaller child's sums go there, and the other's replace the parent's.
+        """
+        if array("parent", parent, np.float64, 2).shape != self._shape:
+            raise ValueError(f"parent must have the shape {self._shape}, not {parent.shape}")
+        if spare is not None and np.may_share_memory(spare, parent):
+            raise ValueError("spare must not share memory with parent")
+        built = self.build(gradients, min(left, right, key=len), spare)
+        other = np.subtract(parent, built, out=None if spare is None else parent)
+        return (built, other) if len(left) <= len(right) else (other, built)
 
+    def seconds(self) -> dict[str, float]:
+        """Of all calls so far: zeroing, accumulating, reducing and waiting, and each thread's busy and waiting time."""
+        return phases.seconds(self._space.tally)
 
-@borrowing
-def _inspect(gradients: Array, rows: Array, sums: Array) -> tuple[int, bool, bool]:
-    """The highest row id; whether the rows are all rows, in order; whether the sums overlap an input."""
-    highest = disorder = np.uint32(0)
-    for i in range(len(rows)):
-        highest, disorder = max(highest, rows[i]), np.uint32(disorder | (rows[i] ^ np.uint32(i)))
-    is_root = bool(len(rows) == len(gradients) and disorder == 0)
-    return (
-        int(np.int64(highest)) if len(rows) else -1,
-        is_root,
-        _overlap(sums, gradients) or _overlap(sums, rows),
-    )
+    @cached_property
+    def _all_rows(self) -> Array:
+        return np.arange(self._table.rows, dtype=np.uint32)
+
+    def _rows_for(self, team: int) -> float:
+        """How large a node must be to repay so many threads.
+
+        Threads with segments of their own also share the zeroing. One that joins a segment adds to it.
+        """
+        bounds = self._table.layout.bounds
+        if team < len(bounds):
+            return (team * _GRAIN - self._shape[0]) / self._per_row
+        return team * (_GRAIN + int(np.diff(bounds).max(initial=0))) / self._per_row
+
+    def _kernel(self, is_root: bool, team: int, *node: Array) -> Callable[..., int]:
+        """What builds such nodes, given their gradients, rows and sums."""
+        table, space = self._table, self._space
+        layout, block = (table.index, table.tile) if is_root and table.index else (table.layout, _BLOCK)
+        kernel: Callable[..., int]
+        if self._original:
+            kernel = partial(
+                original.build, self._original, layout, self._schedule, space.private, space.tally
+            )
+        elif team > 1:
+            fixed = layout, space, is_root, block, self._schedule, team
+            kernel = partial(entry_point(build_together, *fixed, *node), *fixed)
+        else:
+            kernel = partial(entry_point(build_alone, layout, space, is_root, *node), layout, space, is_root)
+        # Every thread enters a region even if fewer work: OpenMP would end the others, and their pinning.
+        self._kernels[is_root, team] = on_team(self.threads, kernel) if self._original or team > 1 else kernel
+        return self._kernels[is_root, team]
+
+    def _gradients(self, gradients: Array) -> Array:
+        gradients = array("gradients", gradients, np.float32, 2)
+        if gradients.shape != (self._table.rows, 2):
+            raise ValueError(f"gradients must have the shape {self._table.rows, 2}, not {gradients.shape}")
+        return gradients
+
+    def _sums(self, out: Array | None, shape: tuple[int, ...]) -> Array:
+        if out is None:
+            return zeros(shape, np.float64) if len(shape) > 2 else np.empty(shape)
+        if not (array("out", out, np.float64, len(shape)).shape == shape and out.flags.carray):
+            raise ValueError(f"out must be writable, C-contiguous and of the shape {shape}")
+        return out

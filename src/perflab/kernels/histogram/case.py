@@ -1,20 +1,20 @@
 """`kernel: histogram`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from perflab.case import Case
+from perflab.case import Case, Skip
 from perflab.hardware.processor import this_machine
-from perflab.kernels.arguments import on_cpu, one_of
+from perflab.kernels.arguments import flag, on_cpu, one_of, whole
 from perflab.kernels.cache import cached
 from perflab.kernels.histogram import peers
 from perflab.kernels.histogram.builder import VARIANTS, HistogramBuilder, prepare
-from perflab.kernels.histogram.reference import by_feature
-from perflab.kernels.histogram.tables import MISSING
-from perflab.kernels.histogram.workloads import Source, require_sums
+from perflab.kernels.histogram.table import MISSING
+from perflab.kernels.histogram.workloads import Source, Workload
 from perflab.kernels.jit import load_compiler
-from perflab.kernels.memory import zeros
+from perflab.kernels.memory import Array, zeros
 from perflab.kernels.threads import pin_team, start_numba_team
 
 load_compiler()
@@ -25,35 +25,98 @@ def case(
     data: str = "dense",
     rows: int | None = None,
     features: int | None = None,
-    node_fraction: float = 1.0,
+    workload: str | None = None,
+    node_fraction: float | None = None,
+    nodes: int = 2920,
+    batch: int = 1,
+    subtraction: bool = False,
     schedule: str = "static",
     root_index: bool = True,
     threads: int = 1,
     device: str = "cpu",
 ) -> Case:
-    """Builds one node. As in training, a smaller node comes straight after the root, not after itself."""
+    """Builds one node, or all of a tree. As in training, a smaller node comes straight after the root, not after itself."""
     on_cpu(device)
     one_of("variant", variant, [*VARIANTS, *peers.VARIANTS])
-    if not isinstance(root_index, bool):
-        raise TypeError(f"root_index must be true or false, not {root_index!r}")
+    batch, subtraction = whole("batch", batch), flag("subtraction", subtraction)
     source = Source(str(data), rows, features)
-    node = source.node(node_fraction)
-    work = {"updates": node.updates}
+    usual = "tree" if source.is_record and node_fraction is None else "node"
+    if one_of("workload", usual if workload is None else workload, ["node", "tree"]) == "node":
+        load = source.node(1.0 if node_fraction is None else node_fraction)
+    elif node_fraction is not None:
+        raise ValueError("node_fraction is the size of a single node, and a tree has nodes of all sizes")
+    else:
+        load = source.tree(whole("nodes", nodes))
+    if subtraction and (batch > 1 or source.is_record):
+        raise Skip("subtraction takes one split at a time, of a tree that was grown here")
+    work = {"updates": load.updates}
     if variant in peers.VARIANTS:
-        return replace(peers.VARIANTS[variant](source, node, threads), work=work)
+        if batch > 1 or subtraction:
+            raise Skip("the peers are timed without batches and subtraction")
+        return replace(peers.VARIANTS[variant](source, load, threads), work=work)
 
     pin_team(lambda: start_numba_team(threads))
-    name = "table", source.name, variant, root_index, this_machine().cache(1).size
-    table = cached(lambda: prepare(source.bins(), MISSING, variant, root_index, threads), *name)
-    builder = HistogramBuilder(table, threads=threads, schedule=schedule)
-    sums = zeros((int(builder.offsets[-1]), 2), np.float64)
+    settings = (flag("root_index", root_index), threads) if variant == "tuned" else (False, 1)
+    name = "table", source.name, variant == "tuned", settings, this_machine().cache(1).size
+    table = cached(lambda: prepare(source.bins(), MISSING, variant, *settings), *name)
+    builder = HistogramBuilder(table, threads=threads, variant=variant, schedule=schedule)
+    timed = _one_node(builder, load) if len(load.nodes) == 1 else _tree(builder, load, batch, subtraction)
+    return replace(timed, work=work, parts=builder.seconds)
 
-    def build_root() -> None:
-        builder.build(node.gradients, node.all_rows, sums)
 
+def _one_node(builder: HistogramBuilder, load: Workload) -> Case:
+    (gradients, rows), sums = load.nodes[0], zeros((int(builder.offsets[-1]), 2), np.float64)
+    wanted = None if load.begins_at_root else rows
     return Case(
-        run=lambda: builder.build(node.gradients, node.rows, sums),
-        reset=None if node.is_root else build_root,
-        check=lambda: require_sums(by_feature(sums, builder.offsets), node.expected),
-        work=work,
+        run=lambda: builder.build(gradients, wanted, sums),
+        reset=None if wanted is None else lambda: builder.build(gradients, None, sums),
+        check=lambda: load.checker(builder.offsets)(0, sums),
     )
+
+
+def _tree(builder: HistogramBuilder, load: Workload, batch: int, subtraction: bool) -> Case:
+    buffers = zeros((min(batch, len(load.nodes)), int(builder.offsets[-1]), 2), np.float64)
+    batches: list[tuple[Array, list[Array]]] = []
+    for number, (gradients, rows) in enumerate(load.nodes):
+        if number < 2 or len(batches[-1][1]) == batch or batches[-1][0] is not gradients:
+            batches.append((gradients, []))
+        batches[-1][1].append(rows)
+
+    def separately() -> Iterator[Array]:
+        for gradients, row_sets in batches:
+            if len(row_sets) == 1:
+                yield builder.build(gradients, row_sets[0], buffers[0])
+            else:
+                yield from builder.build_batch(gradients, row_sets, buffers[: len(row_sets)])
+
+    def spare() -> Array:
+        return pool.pop() if pool else np.empty_like(buffers[0])
+
+    def by_subtraction() -> Iterator[Array]:
+        """Keeps a node's sums until it is split, as a trainer would."""
+        (gradients, rows), *others = load.nodes
+        kept = {0: builder.build(gradients, rows, spare())}
+        yield kept[0]
+        for left in range(1, len(others), 2):
+            children = others[left - 1][1], others[left][1]
+            pair = builder.build_children(gradients, kept.pop(parents[left]), *children, spare())
+            yield from pair
+            for node, sums in enumerate(pair, left):
+                if node in split:
+                    kept[node] = sums
+                else:
+                    pool.append(sums)
+        if len(others) % 2:
+            yield builder.build(*others[-1], buffers[0])
+        pool.extend(kept.values())
+
+    pool: list[Array] = []
+    parents = load.parents() if subtraction else []
+    split, replay = {*parents}, by_subtraction if subtraction else separately
+
+    def check() -> None:
+        require = load.checker(builder.offsets)
+        for number, sums in enumerate(replay()):
+            require(number, sums)
+
+    return Case(run=lambda: sum(1 for _ in replay()), check=check)

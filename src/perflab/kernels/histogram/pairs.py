@@ -8,6 +8,8 @@ from numba import types
 from numba.core import cgutils
 
 from perflab.kernels.intrinsics import I8, I64, Vector, data, emit_prefetch, intrinsic
+from perflab.kernels.jit import borrowing
+from perflab.kernels.memory import Array
 
 PAIR = ir.VectorType(ir.DoubleType(), 2)
 PAIR_BYTES = 16
@@ -93,3 +95,17 @@ def gather(_: Any, sums: Any, base: Any, stream: Any, start: Any, pairs: Any, de
             _accumulate(builder, slot, builder.load(total))
 
     return types.void(sums, types.int64, stream, types.int64, pairs, types.int64), emit
+
+
+@borrowing
+def clear(sums: Array) -> None:
+    values = sums.flat
+    for i in range(sums.size):
+        values[i] = 0.0
+
+
+@borrowing
+def add(sums: Array, more: Array) -> None:
+    into, source = sums.flat, more.flat
+    for i in range(sums.size):
+        into[i] += source[i]

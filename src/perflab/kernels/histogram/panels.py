@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from perflab.kernels.histogram.pairs import scatterer
-from perflab.kernels.histogram.survey import Table
 from perflab.kernels.intrinsics import prefetch
 from perflab.kernels.jit import borrowing
 from perflab.kernels.memory import Array, zeros
@@ -24,13 +23,13 @@ class Panels(NamedTuple):
     bins: Array  # uint8 [panel, row, WIDTH]
 
 
-def to_panels(table: Table) -> Panels:
-    rows, features = table.bins.shape
+def to_panels(table: Array, offsets: Array) -> Panels:
+    rows, features = table.shape
     firsts = range(0, features, WIDTH)
     bins = zeros((len(firsts), rows, WIDTH), np.uint8)
     for panel, first in zip(bins, firsts, strict=True):
-        panel[:, first - features :] = table.bins[:, first : first + WIDTH]
-    return Panels(table.offsets[[*firsts, features]], np.empty(0, np.int64), bins)
+        panel[:, first - features :] = table[:, first : first + WIDTH]
+    return Panels(offsets[[*firsts, features]], np.empty(0, np.int64), bins)
 
 
 @borrowing
@@ -41,11 +40,10 @@ def accumulate_panel(
     rows: Array,
     first: int,
     last: int,
-    sums: Array,
+    part: Array,
     tile: Array,
 ) -> None:
-    bins, part = layout.bins[segment], sums[layout.bounds[segment] : layout.bounds[segment + 1]]
-    features = len(part) // STRIDE
+    bins, features = layout.bins[segment], len(part) // STRIDE
     for row in rows[first : first + _AHEAD]:
         prefetch(bins, WIDTH * np.int64(row))
         prefetch(gradients, 2 * np.int64(row))

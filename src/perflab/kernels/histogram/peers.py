@@ -10,65 +10,77 @@ import io
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from perflab.case import Case, Skip
 from perflab.files import replacing
+from perflab.kernels.arguments import from_extra
 from perflab.kernels.cache import cache_path
-from perflab.kernels.histogram.compressed import compress
-from perflab.kernels.histogram.survey import Table
-from perflab.kernels.histogram.tables import MISSING
-from perflab.kernels.histogram.workloads import Node, Source, require_sums
+from perflab.kernels.histogram.reading.binning import dense_bins
+from perflab.kernels.histogram.reference import places, require_sums
+from perflab.kernels.histogram.table import MISSING, Table
+from perflab.kernels.histogram.workloads import Source, Workload
 from perflab.kernels.memory import Array, zeros
 from perflab.kernels.threads import pin_team
 
 _TREES = 3  # that one XGBoost timing is spread over, as the first one also pays for fresh buffers
+_MOST_CELLS = 2**32
 
 
-@contextlib.contextmanager
-def _installed() -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise Skip(f"{error.name} is not installed: it comes with perflab's `peers` extra") from None
+def _dense(source: Source) -> Array:
+    if isinstance(bins := source.bins(), np.ndarray):
+        return bins
+    if bins.shape[0] * bins.shape[1] > _MOST_CELLS or bins.data.max(initial=0) >= MISSING:
+        raise Skip(
+            f"the peers are given tables of at most {_MOST_CELLS:,} cells and {MISSING} bins a feature"
+        )
+    return dense_bins(bins)
 
 
 def raw_values(bins: Array) -> Any:
     """Input that a peer bins back into `bins`; a sparse matrix if values are missing."""
     from scipy.sparse import csr_matrix
 
-    if (entries := int(np.count_nonzero(bins != MISSING))) == bins.size:
+    if not (bins == MISSING).any():
         return np.add(bins, 1, dtype=np.float32)
-    _, _, starts, slots = compress(
-        Table(bins, MISSING, 256 * np.arange(bins.shape[1] + 1), entries), narrow=False
+    starts, features, values = next(Table(bins, MISSING).tiles(len(bins)))
+    end = starts[-1]
+    return csr_matrix(
+        (np.add(values[:end], 1, dtype=np.float32), features[:end].view(np.int32), starts), bins.shape
     )
-    slots = slots[starts[0] : starts[-1]]
-    values = np.add(slots.astype(np.uint8), 1, dtype=np.float32)
-    return csr_matrix((values, (slots >> 8).view(np.int32), starts - starts[0]), bins.shape)
 
 
-def _sklearn(source: Source, node: Node, threads: int) -> Case:
+def _replayed(
+    load: Workload, builder: Callable[[Array], Callable[[], object]], check: Callable[..., None]
+) -> Case:
+    """`builder` gives the call that builds some rows. `check` gets the result of the first node."""
+    if any(gradients is not load.nodes[0][0] for gradients, _ in load.nodes):
+        raise Skip("the peers replay one tree at a time")
+    root, calls = builder(load.all_rows), [builder(rows) for _, rows in load.nodes]
+    if len(calls) == 1:
+        return Case(calls[0], None if load.begins_at_root else root, check)
+    return Case(lambda: sum(call() is None for call in calls), check=lambda: check(calls[0]()))
+
+
+def _sklearn(source: Source, load: Workload, threads: int) -> Case:
     """It has no sparse layout, and also counts the rows of each bin."""
-    with _installed():
+    with from_extra("peers"):
         from sklearn.ensemble._hist_gradient_boosting.histogram import HistogramBuilder
 
-    builder = HistogramBuilder(
-        np.asfortranarray(source.bins()), 256, *node.gradients.T.copy(), False, threads
-    )
-    pin_team(lambda: builder.compute_histograms_brute(node.rows))
+    gradients, rows = load.nodes[0]
+    builder = HistogramBuilder(np.asfortranarray(_dense(source)), 256, *gradients.T.copy(), False, threads)
+    pin_team(lambda: builder.compute_histograms_brute(rows))
 
     def check(result: Any) -> None:
-        sums = np.stack([np.asarray(result)[name] for name in ("sum_gradients", "sum_hessians")], axis=-1)
-        require_sums(sums[:, :MISSING], node.expected[:, :MISSING])
+        sums = np.stack(
+            [np.asarray(result)[name].ravel() for name in ("sum_gradients", "sum_hessians")], axis=-1
+        )
+        require_sums(sums[places(load.offsets, 256 * np.arange(len(load.offsets)))], load.expected)
 
-    return Case(
-        run=lambda: builder.compute_histograms_brute(node.rows),
-        reset=None if node.is_root else lambda: builder.compute_histograms_brute(node.all_rows),
-        check=check,
-    )
+    return _replayed(load, lambda rows: functools.partial(builder.compute_histograms_brute, rows), check)
 
 
 def _lightgbm_dataset(lightgbm: Any, source: Source) -> Any:
@@ -76,7 +88,7 @@ def _lightgbm_dataset(lightgbm: Any, source: Source) -> Any:
     path = cache_path("lightgbm", lightgbm.__version__, source.name)
     if path and path.exists():
         return lightgbm.Dataset(path, params=settings).construct()
-    bins = source.bins()
+    bins = _dense(source)
     dataset = lightgbm.Dataset(raw_values(bins), np.zeros(len(bins)), params=settings).construct()
     if path:
         with replacing(path) as scratch:
@@ -84,19 +96,19 @@ def _lightgbm_dataset(lightgbm: Any, source: Source) -> Any:
     return dataset
 
 
-def _lightgbm(source: Source, node: Node, threads: int, by_column: bool) -> Case:
+def _lightgbm(source: Source, load: Workload, threads: int, by_column: bool) -> Case:
     """Calls the C++ methods of its Dataset, which the wheel exports, by their mangled names."""
-    with _installed():
+    with from_extra("peers"):
         import lightgbm
 
     library, loaded = lightgbm.basic._LIB, []
     library.OMP_SET_NUM_THREADS(threads)
     pin_team(lambda: loaded.append(_lightgbm_dataset(lightgbm, source)))
     library.OMP_SET_NUM_THREADS(threads)  # building a Dataset sets it anew
-    handle, features = loaded[0]._handle, len(node.expected)
+    handle, features = loaded[0]._handle, len(load.offsets) - 1
     used = np.ones(features, np.int8)
     used_vector = (ctypes.c_void_p * 3)(used.ctypes.data, *[used.ctypes.data + features] * 2)  # a std::vector
-    arrays = [*node.gradients.T.copy(), *zeros((2, len(node.all_rows)), np.float32)]
+    arrays = [*load.nodes[0][0].T.copy(), *zeros((2, len(load.all_rows)), np.float32)]
     sums = zeros((260 * features, 2), np.float64)
     gradients, hessians, *scratch, out = (ctypes.c_void_p(array.ctypes.data) for array in (*arrays, sums))
 
@@ -112,7 +124,8 @@ def _lightgbm(source: Source, node: Node, threads: int, by_column: bool) -> Case
     )
     method(f"9InitTrainE{vector}{shared}")(handle, used_vector, state)
 
-    def builder(rows: Array, subset: bool) -> Callable[[], object]:
+    def builder(rows: Array) -> Callable[[], object]:
+        subset = not np.array_equal(rows, load.all_rows)
         name = f"24ConstructHistogramsInnerILb{subset:d}ELb1ELb0ELi0EEEv{vector}PKiiPKfSA_PfSB_{shared}Pd"
         ids = ctypes.c_void_p(rows.ctypes.data if subset else None)
         arguments = handle, used_vector, ids, len(rows), gradients, hessians, *scratch, state, out
@@ -120,30 +133,32 @@ def _lightgbm(source: Source, node: Node, threads: int, by_column: bool) -> Case
 
     def check(_: object, alive: object = (loaded, used, arrays)) -> None:
         """Its slots are in an order of its own, and leave out a feature's most frequent bin."""
-        found, expected = (np.unique(x[x != 0].round(6)) for x in (sums[:, 1], node.expected[..., 1]))
+        found, expected = (np.unique(x[x != 0].round(6)) for x in (sums[:, 1], load.expected[:, 1]))
         matched = np.isin(expected, found).mean()
         if matched < 0.9:
             raise AssertionError(f"only {matched:.0%} of the reference's sums are among LightGBM's")
 
-    root = builder(node.all_rows, subset=False)
-    return Case(root, check=check) if node.is_root else Case(builder(node.rows, subset=True), root, check)
+    return _replayed(load, builder, check)
 
 
-def _xgboost(source: Source, node: Node, threads: int) -> Case:
+def _xgboost(source: Source, load: Workload, threads: int) -> Case:
     """Reads its own timers, in trees that are steered to build just this node.
 
     The root's timer leaves out the reduction over threads. A child's takes in the subtraction for its sibling.
     """
-    with _installed():
+    with from_extra("peers"):
         import xgboost
 
-    if not node.is_root and 2 * len(node.rows) >= len(node.all_rows):
+    (pairs, rows), is_root = load.nodes[0], load.begins_at_root
+    if len(load.nodes) > 1:
+        raise Skip("XGBoost cannot be given the nodes of a tree")
+    if not is_root and 2 * len(rows) >= len(load.all_rows):
         raise Skip("XGBoost builds only the smaller child of a split")
-    bins, (gradients, hessians) = source.bins(), node.gradients.T.copy()
-    if not node.is_root:  # the first feature tells the node's rows from the others, and so do the gradients
+    bins, (gradients, hessians) = _dense(source), pairs.T.copy()
+    if not is_root:  # the first feature tells the node's rows from the others, and so do the gradients
         bins[:, 0] = bins[:, 0] % 127 + 128
-        bins[node.rows, 0] -= 128
-        gradients[node.rows] += 100
+        bins[rows, 0] -= 128
+        gradients[rows] += 100
     # A small table that has every value of every feature gives the same bins, and saves sketching the large one.
     highest = (bins + np.uint8(1)).max(0)
     every_value = np.where(highest, np.minimum(np.arange(MISSING)[:, None], highest - 1), MISSING).astype(
@@ -153,7 +168,7 @@ def _xgboost(source: Source, node: Node, threads: int) -> Case:
     loaded, cpus = [], os.sched_getaffinity(0)
     pin_team(lambda: loaded.append(matrix(raw_values(bins), ref=matrix(raw_values(every_value)))))
     os.sched_setaffinity(0, cpus)  # it uses no more threads than the calling one's mask has CPUs
-    depth, timer = (1, "BuildHist") if node.is_root else (2, "BuildHistogram")
+    depth, timer = (1, "BuildHist") if is_root else (2, "BuildHistogram")
     settings = {
         "tree_method": "hist",
         "max_depth": depth,
@@ -175,13 +190,13 @@ def _xgboost(source: Source, node: Node, threads: int) -> Case:
         return json.loads(tree)
 
     def check(tree: Any) -> bool:
-        built = tree if node.is_root else min(tree["children"], key=lambda child: child["cover"])
-        return bool(np.isclose(built["cover"], hessians[node.rows].sum(dtype=np.float64), rtol=1e-4))
+        built = tree if is_root else min(tree["children"], key=lambda child: child["cover"])
+        return bool(np.isclose(built["cover"], hessians[rows].sum(dtype=np.float64), rtol=1e-4))
 
     return Case(grow, check=check, clock=lambda: seconds[0])
 
 
-VARIANTS: dict[str, Callable[[Source, Node, int], Case]] = {
+VARIANTS: dict[str, Callable[[Source, Workload, int], Case]] = {
     "xgboost": _xgboost,
     "lightgbm-row": functools.partial(_lightgbm, by_column=False),
     "lightgbm-col": functools.partial(_lightgbm, by_column=True),

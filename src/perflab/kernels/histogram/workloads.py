@@ -1,7 +1,10 @@
-"""What the histogram is measured on: a table, gradients, and the rows of one node."""
+"""What the histogram is measured on: a table, gradients, and the rows of one node or of every node of a tree."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,90 +12,168 @@ from perflab.errors import suggest
 from perflab.files import stamp
 from perflab.kernels.arguments import whole
 from perflab.kernels.cache import cached
-from perflab.kernels.histogram.reference import reference_sums
-from perflab.kernels.histogram.tables import MISSING, read_bins
+from perflab.kernels.histogram.reading import record
+from perflab.kernels.histogram.reading.tables import Data, read_data
+from perflab.kernels.histogram.reference import Reference, places, require_sums
+from perflab.kernels.histogram.shapes import SHAPES, generate
+from perflab.kernels.histogram.tree import grow
 from perflab.kernels.memory import Array
 
-# After the Higgs, Epsilon and Bosch data sets, by which boosting libraries are usually compared.
-SHAPES = {"dense": (2_000_000, 28), "wide": (200_000, 500), "sparse": (500_000, 968)}
-# On a production line, a part visits a station, and gets all its measurements, or none of them.
-_STATION_VISITS = [0.9] * 6 + [0.3] * 10 + [0.04] * 36
+Node = tuple[Array, Array]  # the gradients of all rows, and the node's rows
 
 
 @dataclass(frozen=True)
-class Node:
-    gradients: Array
-    rows: Array
+class Workload:
+    nodes: list[Node]
     all_rows: Array
-    updates: int  # values present in the node's rows
-    expected: Array  # see reference_sums
+    updates: int  # values present in the nodes' rows
+    offsets: Array  # of the reference's slots
+    expected: Array  # the sums of the first node
+    # All sums of a tree would take gigabytes, so of each node only one weighted total is kept.
+    weights: Array
+    totals: Array
 
     @property
-    def is_root(self) -> bool:
-        return len(self.rows) == len(self.all_rows)
+    def begins_at_root(self) -> bool:
+        return np.array_equal(self.nodes[0][1], self.all_rows)
+
+    def parents(self) -> list[int]:
+        """Of a grown tree's nodes: the latest earlier one that has its rows. The root is its own."""
+        holders, parents = np.zeros(len(self.all_rows), np.int64), []
+        for number, (_, rows) in enumerate(self.nodes):
+            parents.append(int(holders[rows[0]]))
+            holders[rows] = number
+        return parents
+
+    def checker(self, offsets: Array) -> Callable[[int, Array], None]:
+        """Checks the sums of the node with some number, in a histogram whose features begin at `offsets`."""
+        slots = places(self.offsets, offsets)
+
+        def check(number: int, sums: Array) -> None:
+            if not number:
+                return require_sums(sums[slots], self.expected)
+            error = np.abs(self.weights @ sums[slots] - self.totals[number]).max()
+            if not error <= 1e-11 * np.abs(self.expected).sum():
+                raise AssertionError(f"a weighted total of the sums of node {number} is off by {error:.3g}")
+
+        return check
 
 
 class Source:
     """A table of bins, generated or read only if something that is not cached needs it."""
 
     def __init__(self, data: str, rows: int | None, features: int | None) -> None:
-        self._data = data
+        self._data, self._path = data, Path(data)
+        self.is_record = data not in SHAPES and self._path.is_dir()
+        self.name: tuple[object, ...]
         if data in SHAPES:
-            given = {"rows": rows, "features": features}.items()
-            sizes = zip(given, SHAPES[data], strict=True)
+            sizes = zip({"rows": rows, "features": features}.items(), SHAPES[data], strict=True)
             self._shape = [usual if size is None else whole(name, size) for (name, size), usual in sizes]
-        elif not Path(data).is_file():
+            self.name = data, self._shape
+        elif not self._path.exists():
             raise ValueError(
                 f"data {data!r} is neither a file nor a generated shape; {suggest(data, SHAPES)}"
             )
         elif rows is not None or features is not None:
             raise ValueError(f"rows and features set the size of generated data, not of {data}")
-        self.name = data, self._shape if data in SHAPES else (str(Path(data).resolve()), stamp(data))
+        else:
+            files = sorted(self._path.glob("*.txt")) if self.is_record else [self._path]
+            self.name = str(self._path.resolve()), [(path.name, stamp(path)) for path in files]
 
-    def bins(self) -> Array:
-        return cached(self._make_bins, "bins", self.name)
+    def bins(self) -> Any:
+        return self._read().bins
 
-    def node(self, fraction: float) -> Node:
+    def node(self, fraction: float) -> Workload:
+        """A random share of the rows, in order, as a split leaves them."""
         if isinstance(fraction, bool) or not isinstance(fraction, int | float) or not 0 < fraction <= 1:
             raise ValueError(f"node_fraction must be above 0 and at most 1, not {fraction!r}")
-        return cached(lambda: _random_node(self.bins(), fraction), "node", self.name, float(fraction))
 
-    def _make_bins(self) -> Array:
-        if self._data not in SHAPES:
-            return read_bins(Path(self._data))
-        if self._data == "sparse":
-            return _sparse(*self._shape)
-        return np.random.default_rng(0).integers(0, MISSING, self._shape, dtype=np.uint8)
+        def make() -> Workload:
+            count = len(self._gradients)
+            rows = np.sort(np.random.default_rng(1).permutation(count)[: max(1, round(fraction * count))])
+            return self._workload([(self._gradients, rows.astype(np.uint32))])
+
+        return cached(make, "node", self.name, float(fraction))
+
+    def tree(self, nodes: int) -> Workload:
+        def make() -> Workload:
+            trees = (
+                self._recorded
+                if self.is_record
+                else [(self._gradients, grow(self.bins(), self._gradients, nodes))]
+            )
+            if not (found := [(gradients, rows) for gradients, row_sets in trees for rows in row_sets]):
+                raise ValueError(f"{self._path} has no rowind-*-N.txt to replay")
+            return self._workload(found[:nodes])
+
+        return cached(make, "tree", self.name, nodes)
+
+    def _read(self) -> Data:
+        def make() -> Data:
+            if self._data in SHAPES:
+                return Data(generate(self._data, *self._shape))
+            return Data(record.read_table(self._path)) if self.is_record else read_data(self._path)
+
+        return cached(make, "bins", self.name)
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return Reference(self.bins())
+
+    @cached_property
+    def _recorded(self) -> list[tuple[Array, list[Array]]]:
+        return record.read_trees(self._path, self.bins().shape[0])
+
+    @cached_property
+    def _per_row(self) -> tuple[Array, Array, Array]:
+        """Random weights of the slots, their sum in each row, and each row's number of values."""
+
+        def make() -> tuple[Array, Array, Array]:
+            weights = np.random.default_rng(2).uniform(-1, 1, self._reference.offsets[-1])
+            return weights, self._reference.per_row(weights), self._reference.per_row(None)
+
+        return cached(make, "per row", self.name)
+
+    @cached_property
+    def _gradients(self) -> Array:
+        if self.is_record:
+            return self._recorded[0][0]
+        labels = self._read().labels
+        return cached(
+            lambda: _gradients(self._labels() if labels is None else labels), "gradients", self.name
+        )
+
+    def _labels(self) -> Array:
+        """For data that have none: classes whose odds follow a random linear model of the bins."""
+        random, offsets = np.random.default_rng(3), self._reference.offsets
+        widths = np.diff(offsets)
+        position = (np.arange(offsets[-1]) - np.repeat(offsets[:-1] - 0.5, widths)) / np.repeat(
+            widths, widths
+        )
+        score = self._reference.per_row((position - 0.5) * np.repeat(random.normal(size=len(widths)), widths))
+        return 2 * (score - score.mean()) / (score.std() or 1) > random.logistic(size=len(score))
+
+    def _workload(self, nodes: list[Node]) -> Workload:
+        weights, weighted, counts = self._per_row
+        return Workload(
+            nodes,
+            all_rows=np.arange(len(counts), dtype=np.uint32),
+            updates=int(sum(counts[rows].sum() for _, rows in nodes)),
+            offsets=self._reference.offsets,
+            expected=self._reference.sums(*nodes[0]),
+            weights=weights,
+            totals=np.array([weighted[rows] @ gradients[rows] for gradients, rows in nodes]),
+        )
 
 
-def _sparse(rows: int, features: int) -> Array:
-    """19% present, with 2 to 255 bins a feature. The first feature is always present, for a tree to split on."""
-    random = np.random.default_rng(0)
-    widths = np.geomspace(2, MISSING, features).astype(np.uint8)[random.permutation(features)]
-    bins = np.full((rows, features), MISSING, np.uint8)
-    stations = np.array_split(np.arange(features), len(_STATION_VISITS))
-    for columns, chance in zip(stations, random.permutation(_STATION_VISITS), strict=True):
-        visitors = np.flatnonzero(random.random(rows) < chance)
-        size = len(visitors), len(columns)
-        bins[visitors[:, None], columns] = random.integers(0, widths[columns], size, dtype=np.uint8)
-    bins[:, 0] = random.integers(0, MISSING, rows, dtype=np.uint8)
-    return bins
-
-
-def _random_node(bins: Array, fraction: float) -> Node:
-    """Gradients of the logistic loss, and a random share of the rows, in order, as a split leaves them."""
-    random, count = np.random.default_rng(1), len(bins)
-    predicted = random.uniform(0.05, 0.95, count)
-    label = random.random(count) < predicted
-    gradients = np.stack([predicted - label, predicted * (1 - predicted)], axis=1).astype(np.float32)
-    rows = np.sort(random.permutation(count)[: max(1, round(fraction * count))]).astype(np.uint32)
-    updates = int(np.count_nonzero(bins[rows] != MISSING))
-    expected = reference_sums(bins, MISSING, gradients, rows)
-    return Node(gradients, rows, np.arange(count, dtype=np.uint32), updates, expected)
-
-
-def require_sums(found: Array, expected: Array) -> None:
-    """Summing float32 values in float64 in another order changes the last few digits at most."""
-    error, scale = float(np.abs(found - expected).max()), float(np.abs(expected).max())
-    if not error <= 1e-9 * scale:
-        raise AssertionError(f"a sum is off by {error:.3g}, where the largest is {scale:.3g}")
+def _gradients(labels: Array) -> Array:
+    """Of the logistic loss for two classes, and else of the squared error, where a poor model has left off."""
+    noise = np.random.default_rng(4).normal(0, 0.5, len(labels))
+    if not np.isfinite(labels).all():
+        raise ValueError(f"the label of row {np.isfinite(labels).argmin() + 1} is not a finite number")
+    if len(np.unique(labels)) > 2:
+        pairs = labels.mean() + noise * labels.std() - labels, np.ones_like(noise)
+    else:
+        predicted = 1 / (1 + np.exp(-noise))
+        pairs = predicted - (labels == labels.max()), predicted * (1 - predicted)
+    return np.stack(pairs, axis=1).astype(np.float32)

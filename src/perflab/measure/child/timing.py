@@ -71,13 +71,14 @@ def _sample(case: Case, calls: int, agree: Callable[[float], float]) -> tuple[di
     """The seconds that these calls took on the slowest rank and in each region, and the result of the last."""
     run, clock, total, result = case.run, case.clock or perf_counter, 0.0, None
     regions: dict[str, float] = {}
+    parts = case.parts or dict
     batches, size = (calls, 1) if case.reset else (1, calls)
     for _ in range(batches):
         if case.reset:
             case.reset()
         if case.sync:
             case.sync()
-        result, loop = None, itertools.repeat(None, size)
+        result, loop, before = None, itertools.repeat(None, size), dict(parts())
         _regions()  # those of the set-up and the reset do not count
         agree(0.0)
         start = clock()
@@ -86,7 +87,8 @@ def _sample(case: Case, calls: int, agree: Callable[[float], float]) -> tuple[di
         if case.sync:
             case.sync()
         total += clock() - start
-        for name, seconds in _regions().items():
+        grown = {name: max(0.0, seconds - before.get(name, 0.0)) for name, seconds in parts().items()}
+        for name, seconds in (_regions() | grown).items():
             regions[name] = regions.get(name, 0.0) + seconds
     return {_WHOLE: agree(total)} | regions, result
 

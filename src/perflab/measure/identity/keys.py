@@ -75,6 +75,8 @@ def workload_files(finder: Finder, invocation: Invocation, sources: Found) -> Fo
     for word in _passed_words(invocation):
         if path := finder.file(word):
             found.data[finder.name(path)] = path
+    if method.kernel and (data := invocation.point.values.get("data")):  # a record folder
+        found.data |= {finder.name(path): path for path in finder.tree(invocation.plan.folder / str(data))}
     if invocation.exe and os.path.isfile(invocation.exe):
         found.add(finder.program(invocation, "{exe}", Path(invocation.exe)))
     found.add(sources)

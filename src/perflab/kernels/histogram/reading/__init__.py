@@ -1,0 +1,1 @@
+"""Users' data: files of numbers, and how they become bins."""
