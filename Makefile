@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := mpi,nvtx,peers,dev
+# `make run` does without the half gigabyte of CUDA; the tests compile for it.
+TEST_EXTRAS := cuda
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: setup run test lint bench pins
@@ -15,10 +17,14 @@ setup: .venv/installed
 	$(BIN)/python -m compileall -q src
 	touch $@
 
+.venv/installed-for-tests: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$(TEST_EXTRAS)]'
+	touch $@
+
 run: setup
 	$(BIN)/snakemake --cores all
 
-test: setup
+test: .venv/installed-for-tests
 	$(BIN)/pytest
 
 lint: setup
@@ -27,6 +33,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/snakefmt --check Snakefile workflow
+	$(BIN)/snakemake --lint
 
 bench: setup
 	$(BIN)/snakemake --cores all --configfile config/peers.yaml
@@ -36,6 +43,7 @@ bench: setup
 	$(BIN)/python benchmarks/timers.py
 	$(BIN)/python benchmarks/bind.py $(BINDER)
 
-# Moves every pin to its latest release. Needs uv.
-pins:
+# Moves every pin to its latest release. Needs uv and conda.
+pins: setup
 	uv pip compile --quiet --upgrade --all-extras --python-version 3.11 --no-header --no-annotate pyproject.toml -o constraints.txt
+	$(BIN)/python envs/pin.py

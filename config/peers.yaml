@@ -44,17 +44,26 @@ studies:
   stencil-peers:
     kernel: stencil
     env: *environment
+    params: {stencil: D3Q19, collision: srt, case: periodic}
     grid:
-      - variant: [tuned]
-        steps: [48, 1]
-        cells: [128, 256]
+      - &boxes
+        variant: &variants [tuned, lbmpy-aa, lbmpy-esotwist, lbmpy-pull]
+        cells: [64, 128, 138, 256, 297]
         precision: [float64, float32]
         threads: [1, 2]
-      # lbmpy takes one step at a time, so its rate does not depend on the steps in a call.
-      - variant: [lbmpy-aa, lbmpy-esotwist, lbmpy-pull]
-        steps: [8]
-        cells: [128, 256]
-        precision: [float64, float32]
-        threads: [1, 2]
-    baseline: {variant: tuned, steps: 48}
-    sampling: {min_launches: 5, max_launches: 5, launch_time: 300ms, budget: 1h}
+      - {<<: *boxes, cells: [128], collision: [trt]}
+      - {<<: *boxes, cells: [128], stencil: [D3Q27], collision: [srt, trt]}
+      - {<<: *boxes, cells: [128], case: [cavity]}
+    # lbmpy takes one step at a time, so its rate does not depend on the steps in a call.
+    derive: {steps: "48 if variant == 'tuned' else 2 if cells > 200 else 8"}
+    baseline: {variant: tuned}
+    sampling: {min_launches: 4, max_launches: 4, launch_time: 200ms, budget: 1h}
+
+  stencil-ranks:
+    kernel: stencil
+    grid:
+      - {ranks: [1], threads: [2], box: [256]}
+      - {ranks: [2], threads: [1], box: [256]}
+    derive: {cells: "[box * 2 // ranks, box, box]"}
+    baseline: {ranks: 1, threads: 2}
+    sampling: *five

@@ -54,6 +54,10 @@ class Bench:
         body = textwrap.dedent(text) + ("" if "sampling:" in text else f"\n{sampling}")
         self.config.write_text(f"studies:\n  s:\n{textwrap.indent(body, '    ')}\n")
 
+    def as_checkout(self):
+        for name in ("Snakefile", "workflow", "profiles", "slurm", "config", "envs"):
+            (self.folder / name).symlink_to(ROOT / name)
+
     def counter(self):
         """A program that notes its arguments, for `launched`."""
         self.write("count.sh", '#!/bin/sh\necho "$*" >> launched.log\necho "time=1 answer=42"\n')
@@ -71,7 +75,7 @@ class Bench:
         quiet = {} if judge_load else {"TOLERATED": 1e9, "WINDOW": 0.02}
         with mock.patch.dict(vars(load), quiet):
             steps.detect(self.results)
-            self.results.calibration.write_text('{"bandwidth": {"1": 1e10}}')
+            self.results.calibration().write_text('{"bandwidth": {"1": 1e10}}')
             steps.plan(self.results, "s", str(self.config))
             steps.prepare(self.results, "s", str(cores), "")
             steps.measure(self.results, "s", str(cores))

@@ -1,5 +1,6 @@
-"""Ranks under a real Slurm, which these tests start on loopback and stop again."""
+"""Studies and ranks under a real Slurm, which these tests start on loopback and stop again."""
 
+import json
 import os
 import re
 import shutil
@@ -7,8 +8,9 @@ import subprocess
 import tempfile
 
 import pytest
-from bench import ROOT, two_cores
+from bench import ROOT, two_cores, until
 
+QUICK = "--seconds-between-status-checks", 1, "--slurm-init-seconds-before-status-checks", 1
 pytestmark = [
     two_cores,
     pytest.mark.skipif(not shutil.which("srun") or os.geteuid(), reason="needs Slurm and root"),
@@ -75,3 +77,84 @@ def test_bind_divides_each_node_among_its_own_uneven_ranks(cluster):
         set(cpus.split(",")) for _, cpus in sorted(re.findall(r"Rank (\d) .* cores=(\S+)", output))
     )
     assert not first & second and first | second <= alone
+
+
+def queue(cluster, *options):
+    return subprocess.check_output(["squeue", "--noheader", *options], env=cluster, text=True).split()
+
+
+def test_the_smoke_config_runs_under_the_profile_and_then_needs_no_job(bench, cluster):
+    bench.as_checkout()
+    words = "snakemake", "--profile", "slurm", "--configfile", "config/smoke.yaml", *QUICK
+    bench.call(*words, env=cluster)
+    assert (bench.summary("roofline_share", "stencil")["median"] > 0).all() and len(
+        bench.summary(study="histogram")
+    ) == 4
+    assert json.loads(bench.results.machine().read_text())["cores"] == len(os.sched_getaffinity(0))
+    rules = sorted(
+        comment.split("_")[1]
+        for comment in queue(cluster, "--states=all", "--format=%k")
+        if "rule_" in comment
+    )
+    assert rules == ["calibrate", "detect", "measure", "measure", "prepare", "prepare"]
+    assert "submitted" not in bench.call(*words, env=cluster)
+
+
+def test_points_span_nodes_and_node_types_have_their_own_records(bench, cluster):
+    bench.write("where.sh", '#!/bin/sh\necho "on $SLURMD_NODENAME"\n')
+    bench.config.write_text(
+        """
+        slurm: {partition: debug, time: 10m}
+        studies:
+          types:
+            command: ./where.sh
+            grid: {node_type: [typeA, typeB]}
+            check: {regex: 'on (.*)'}
+            baseline: {node_type: typeA}
+            sampling: {min_launches: 3, max_launches: 3}
+          s:
+            command: "{python} -m mpi4py.bench helloworld"
+            grid: {nodes: [1, 2]}
+            derive: {ranks: nodes}
+            check: {regex: 'process . of (.)', expected: '{nodes}'}
+            sampling: {min_launches: 2, max_launches: 2}
+        """
+    )
+    bench.run("--profile", "slurm", *QUICK, env=cluster)
+    assert (bench.summary().launches >= 2).all() and bench.summary().speedup.notna().all()
+    assert {launch["answer"] for launch in bench.stored("types")} == {"n1", "n2"}
+    assert "another time" in bench.summary(study="types").reason[1]
+    requests = [
+        json.loads(path.read_text())["request"]["slurm"] for path in bench.results.root.glob("machine*.json")
+    ]
+    assert {request.get("constraint") for request in requests} == {"typeA", "typeB", None}
+
+
+def test_cancelled_shards_lose_only_the_launch_in_progress(bench, cluster):
+    bench.write(
+        "slow.sh",
+        '#!/bin/sh\n[ "$(cat done.log | wc -l)" = 3 ] && [ ! -e go ] && touch stuck && sleep 600\necho >> done.log\n',
+    )
+    bench.study("command: ./slow.sh\nshards: 2", "sampling: {min_launches: 8, max_launches: 8, warmup: 0}")
+    with bench.start("perflab", "run", "study.yaml", "--profile", "slurm", *QUICK, env=cluster) as run:
+        until(lambda: (bench.folder / "stuck").exists() or run.poll() is not None, 180)
+        subprocess.run(["scancel", *queue(cluster, "--format=%i")], env=cluster, check=True)
+        assert run.communicate(timeout=180)[0] and run.returncode == 1
+    assert [launch["status"] for launch in bench.stored()] == ["ok"] * 3
+    bench.write("go", "")
+    bench.run("--profile", "slurm", *QUICK, env=cluster)
+    rounds = [launch["round"] for launch in bench.stored() if not launch["disturbed"]]
+    assert (
+        len(bench.stored()) == len((bench.folder / "done.log").read_text())
+        and bench.summary().failed_launches[0] == 0
+    )
+    assert len({*rounds}) == len(rounds) <= 8 <= len(bench.stored())
+
+
+@pytest.mark.parametrize(
+    "request_", ["params: {nodes: 3, ranks: 3}", "slurm: {constraint: typeC}", "slurm: {gpus: 1}"]
+)
+def test_a_request_that_no_node_can_satisfy_is_an_error(bench, cluster, request_):
+    bench.study(f"command: 'true'\n{request_}")
+    assert "Slurm cannot run a job with" in bench.run("--profile", "slurm", env=cluster, expect=1)
+    assert not queue(cluster)

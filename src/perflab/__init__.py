@@ -5,14 +5,16 @@ from __future__ import annotations
 TYPE_CHECKING = False  # importing `typing` would double the start-up of every helper process
 if TYPE_CHECKING:
     from perflab.analysis.tables import load
-    from perflab.case import Case, Rate, Skip
+    from perflab.case import Case, Findings, Profile, Rate, Skip
     from perflab.timers import region, section
 
-__all__ = ["Case", "Rate", "Skip", "load", "region", "section"]
-__version__ = "0.1.0"
+__all__ = ["Case", "Findings", "Profile", "Rate", "Skip", "load", "region", "section"]
+__version__ = "0.2.0"
 
 _HOMES = {
     "Case": "case",
+    "Findings": "case",
+    "Profile": "case",
     "Rate": "case",
     "Skip": "case",
     "load": "analysis.tables",

@@ -1,6 +1,6 @@
 """What a measured function can hand to the lab."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 
@@ -10,6 +10,28 @@ class Rate:
 
     amount: float
     unit: str
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A curve that was computed, and the points that it should meet."""
+
+    x_label: str
+    y_label: str
+    found: Sequence[tuple[float, float]]
+    expected: Sequence[tuple[float, float]]
+    source: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a workload found out besides its time. Each of `values` is a metric; the rest goes into figures."""
+
+    values: Mapping[str, float]
+    subject: str = ""
+    resolution: int | None = None  # against which the value `error` is drawn
+    profiles: Sequence[Profile] = ()
+    picture: Sequence[Sequence[Sequence[float]]] | None = None  # a velocity [x][y][2]
 
 
 @dataclass(frozen=True)
@@ -25,6 +47,7 @@ class Case:
     clock: returns seconds, and replaces the wall clock for a workload that has to time itself.
     parts: returns running totals of seconds that the workload keeps itself. What each grows by in a call is
         a metric of its name, which starts with `region:` or `thread:`.
+    inspect: called once, after the last sample. It may return Findings, and an AssertionError makes the answer wrong.
     """
 
     run: Callable[[], object]
@@ -34,6 +57,7 @@ class Case:
     work: float | Mapping[str, float | Rate] | None = None
     clock: Callable[[], float] | None = None
     parts: Callable[[], Mapping[str, float]] | None = None
+    inspect: Callable[[], Findings | None] | None = None
 
 
 class Skip(Exception):

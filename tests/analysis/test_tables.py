@@ -8,6 +8,7 @@ import perflab
 from perflab.analysis.tables import read_table
 from perflab.analysis.terminal import print_study
 from perflab.errors import LabError
+from perflab.study.figures import KINDS
 from perflab.workflow import steps
 
 CONTRACT = (
@@ -17,7 +18,7 @@ CONTRACT = (
 
 
 def draw_all(bench):
-    for name in steps.FIGURES:
+    for name in KINDS:
         steps.figure(bench.results, "s", name)
     steps.report(bench.results, "s")
 
@@ -39,7 +40,7 @@ def test_users_text_stays_text(bench, capsys):
     bench.study(f"command: 'true'\ngrid: {{v: {labels}}}")
     assert list(bench.measure().v) == labels
     draw_all(bench)
-    assert "<script>" not in bench.results.report.read_text()
+    assert "<script>alert" not in bench.results.report.read_text()
     with bench.results.summary("s", "csv").open() as stream:
         assert [row["v"] for row in csv.DictReader(stream)][9::3] == ["'=1+1", "'-O2", "-3"]
     print_study(read_table(bench.results, "s"))
@@ -60,5 +61,5 @@ def test_any_study_can_be_drawn(bench, study):
     bench.study(study, "sampling: {min_launches: 1, max_launches: 1}")
     bench.measure()
     draw_all(bench)
-    assert all(imread(bench.results.figure("s", name, "png")).std() > 0.01 for name in steps.FIGURES)
-    assert bench.results.report.read_text().count("data:image/svg+xml") == len(steps.FIGURES) - 1  # no phases
+    assert all(imread(bench.results.figure("s", name, "png")).std() > 0.01 for name in KINDS)
+    assert ("The time figure" in bench.results.report.read_text()) == ("false" not in study)

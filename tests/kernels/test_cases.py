@@ -1,4 +1,6 @@
 import ctypes.util
+import platform
+import re
 import shutil
 
 import numpy as np
@@ -126,9 +128,36 @@ def test_the_histograms_peers_pass_their_checks(bench):
 @pytest.mark.skipif(not shutil.which("g++"), reason="lbmpy needs g++")
 def test_lbmpy_passes_the_stencils_check(bench):
     pytest.importorskip("lbmpy")
-    grid = "{variant: [lbmpy-aa, lbmpy-esotwist, lbmpy-pull]}"
+    grid = "[{variant: [lbmpy-aa, lbmpy-esotwist, lbmpy-pull]}, {variant: [lbmpy-aa], case: [cavity], collision: [trt]}]"
     bench.study(f"kernel: stencil\nparams: {{cells: [32, 16, 24], steps: 3}}\ngrid: {grid}", ONCE)
-    assert list(bench.measure().launches) == [1] * 3
+    assert list(bench.measure().launches) == [1] * 4
+
+
+@two_cores
+def test_partial_reduce_is_wrong_by_a_stated_size_and_phases_are_metrics(bench):
+    study = "kernel: histogram\nparams: {rows: 20000}\ngrid: {variant: [baseline, partial_reduce], threads: [1, 2]}"
+    bench.study(study, ONCE)
+    summary = bench.measure()
+    assert (
+        list(summary.launches) == [1, 1, 1, 0]
+        and summary.status[3] == "wrong"
+        and np.isnan(summary.speedup[3])
+    )
+    assert 40 < float(re.search(r"in all by (\S+)%", summary.reason[3])[1]) < 80
+    phases = sum(
+        bench.summary(f"region:{name}")["median"][1] for name in ("zero", "accumulate", "reduce", "wait")
+    )
+    assert 0 < bench.summary("thread:1:busy")["median"][0] <= 1.5 * phases
+
+
+@pytest.mark.parametrize(
+    ("kernel", "variant", "instruction"), [("histogram", "atomic", "lock"), ("stencil", "baseline", "divsd")]
+)
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="looks for x86 instructions")
+def test_assembly_is_a_target(bench, kernel, variant, instruction):
+    bench.study(f"kernel: {kernel}")
+    bench.run(f"results/s/assembly/{variant}.s")
+    assert instruction in bench.results.assembly("s", variant).read_text() and not bench.stored()
 
 
 def test_a_users_table_is_measured_again_when_it_changes(bench):
@@ -140,11 +169,12 @@ def test_a_users_table_is_measured_again_when_it_changes(bench):
 
 
 def test_bad_values_fail_their_point_with_the_cause_and_huge_ones_are_skipped(bench):
-    grid = "[{variant: [tunde]}, {cells: [20000]}, {device: [cuda]}]"
+    grid = "[{variant: [tunde]}, {cells: [20000]}, {strategy: [simpleOverlap], inner_outer_split: [64]}]"
     bench.study(f"kernel: stencil\ngrid: {grid}", ONCE)
     summary = bench.measure()
     assert list(summary.status) == ["failed", "skipped", "skipped"]
     assert "did you mean tuned?" in summary.reason[0] and "GiB" in summary.reason[1]
+    assert "not over twice" in summary.reason[2]
 
 
 def test_the_triad_counts_the_bytes_that_it_was_given(bench):

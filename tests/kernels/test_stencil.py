@@ -5,11 +5,11 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perflab.kernels.stencil import Lattice
-from perflab.kernels.stencil.reference import Ring, evolve
+from perflab.kernels.stencil.reference import Reference, Ring
 
 
 def rough(shape):
@@ -17,29 +17,54 @@ def rough(shape):
     return random.uniform(0.9, 1.1, shape), random.uniform(-0.05, 0.05, (*shape, 3))
 
 
+MODELS = [("D3Q19", "srt"), ("D3Q19", "trt"), ("D3Q27", "srt"), ("D3Q27", "trt")]
+WAYS = [{}] * 4 + [
+    {"variant": "baseline"},
+    {"streaming": "pull"},
+    {"scheme": "slices"},
+    {"strategy": "noOverlap"},
+]
+
+
+@settings(max_examples=150)
 @given(
     shape=st.tuples(st.integers(1, 20), st.integers(1, 12), st.integers(1, 70)).flatmap(st.permutations),
     calls=st.lists(st.integers(0, 9), min_size=1, max_size=3),
     threads=st.integers(1, 6),
-    kind=st.sampled_from([("tuned", "float64"), ("tuned", "float32"), ("baseline", "float64")]),
+    kind=st.sampled_from(
+        [
+            (MODELS[0], "float64", 0),
+            (MODELS[0], "float32", 0),
+            (MODELS[1], "float64", 1),
+            (MODELS[2], "float32", 1),
+            (MODELS[3], "float64", 0),
+        ]
+    ),
+    way=st.sampled_from(WAYS),
+    walls=st.sampled_from(["", "", "x", "y", "z", "xy", "yz", "xyz"]),
 )
-def test_any_box_and_step_count_match_numpy(shape, calls, threads, kind):
-    start = rough(tuple(shape))
-    lattice = Lattice(shape, omega=1.7, threads=threads, variant=kind[0], precision=kind[1])
+def test_any_box_model_and_step_count_match_numpy(shape, calls, threads, kind, way, walls):
+    start, ((stencil, collision), precision, forced) = rough(tuple(shape)), kind
+    physics = {"omega": 1.7, "stencil": stencil, "collision": collision, "walls": walls}
+    physics |= {
+        "lid": (0.05, 0, -0.02) if "y" in walls else (0, 0, 0),
+        "force": np.multiply((1e-3, -2e-3, 5e-4), forced),
+    }
+    lattice = Lattice(shape, threads=threads, precision=precision, **physics, **way)
     lattice.set_equilibrium(*start)
     for steps in calls:
         lattice.advance(steps)
-    for found, expected in zip(
-        (lattice.density(), lattice.velocity()), evolve(*start, 1.7, sum(calls)), strict=True
-    ):
-        assert found.dtype == kind[1]
-        np.testing.assert_allclose(found, expected, rtol=0, atol=100 * np.finfo(kind[1]).eps)
+        density = lattice.density()
+    expected, tolerance = Reference(**physics).evolve(*start, sum(calls)), 100 * np.finfo(precision).eps
+    assert density.dtype == precision
+    np.testing.assert_allclose(density, expected[..., 0], rtol=0, atol=tolerance)
+    np.testing.assert_allclose(lattice.velocity(), expected[..., 1:], rtol=0, atol=tolerance)
 
 
 def test_threads_and_blocking_do_not_change_a_bit():
     shape, fields = (70, 60, 50), []
     for threads, calls in ((1, [1] * 61), (1, [61]), (2, [61]), (6, [30, 31])):
-        lattice = Lattice(shape, threads=threads)
+        lattice = Lattice(shape, threads=threads, walls="yz", lid=(0.05, 0, 0))
         lattice.set_equilibrium(*rough(shape))
         for steps in calls:
             lattice.advance(steps)
@@ -61,10 +86,8 @@ def test_a_shear_wave_decays_at_the_rate_of_the_viscosity():
 @pytest.mark.parametrize("shape", [(8, 8, 8), (6, 10, 9), (5, 1, 7)])
 def test_the_ring_evolves_as_its_box_does(shape):
     ring = Ring(shape)
-    for on_ring, in_box in zip(
-        ring.after(1.8, 5), evolve(*map(ring.in_box, ring.start), 1.8, 5), strict=True
-    ):
-        np.testing.assert_allclose(ring.in_box(on_ring), in_box, atol=1e-14)
+    in_box = Reference(1.8).evolve(*map(ring.in_box, ring.start), 5)
+    np.testing.assert_allclose(ring.in_box(ring.after(Reference(1.8), 5)), in_box, atol=1e-14)
 
 
 def test_a_new_lattice_is_at_rest():
@@ -84,6 +107,16 @@ def test_a_new_lattice_is_at_rest():
         lambda: Lattice((4, 4, 4), stencil="D2Q9"),
         lambda: Lattice((4, 4, 4), precision="int8"),
         lambda: Lattice((10**5,) * 3),
+        lambda: Lattice((10**5,) * 3, streaming="pull"),
+        lambda: Lattice((4, 4, 4), precision="float16"),
+        lambda: Lattice((4, 4, 4), walls="w"),
+        lambda: Lattice((4, 4, 4), lid=(0.1, 0, 0)),
+        lambda: Lattice((4, 4, 4), walls="y", lid=(0, 0.1, 0)),
+        lambda: Lattice((4, 4, 4), force=(0, np.nan, 0)),
+        lambda: Lattice((4, 4, 4), decomposition="xyw"),
+        lambda: Lattice((4, 4, 4), scheme="deep", streaming="pull"),
+        lambda: Lattice((4, 4, 4), scheme="GPUPackInfo_Streams"),
+        lambda: Lattice((9, 9, 4), strategy="simpleOverlap", inner_outer_split=(1, 1, 2)),
         lambda: Lattice((4, 4, 4)).advance(-1),
         lambda: Lattice((4, 4, 4)).set_equilibrium(np.ones((4, 4, 3)), np.zeros((4, 4, 4, 3))),
         lambda: Lattice((4, 4, 4)).set_equilibrium(np.zeros((4, 4, 4)), np.zeros((4, 4, 4, 3))),

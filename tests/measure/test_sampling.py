@@ -1,11 +1,13 @@
 import itertools
 import time
+from random import Random
 
 import numpy as np
 import pytest
 from simulation import records_of, simulate
 
 from perflab.errors import LabError
+from perflab.measure.stopping import Shard
 from perflab.measure.store import Launch
 
 MANY = f"n: {list(range(400))}"
@@ -113,7 +115,7 @@ def test_a_store_that_is_cut_anywhere_keeps_its_whole_lines(bench):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda text: text.replace('"format":1', '"format":2'), "format 2"),
+        (lambda text: text.replace('"format":2', '"format":3'), "format 3"),
         (lambda text: text + "oops\n", "line 5"),
     ],
 )
@@ -124,3 +126,23 @@ def test_a_damaged_or_later_store_is_named_and_left_alone(bench, damage, message
     path.write_text(damage(path.read_text()))
     with pytest.raises(LabError, match=message):
         records_of(bench)
+
+
+@pytest.mark.parametrize(("count", "launches"), [(2, 7), (3, 7), (5, 3)])
+def test_shards_share_the_rounds_and_make_no_launch_too_many(bench, count, launches):
+    bench.study(
+        "command: x\ngrid: {v: [a, b]}\nbaseline: {v: a}",
+        f"sampling: {{min_launches: 3, max_launches: {launches}}}",
+    )
+    random = Random(0)
+    for index in range(count):
+        rows = simulate(bench, lambda _: random.uniform(1, 2), Shard(index, count))
+    assert [row["launches"] for row in rows] == [launches] * 2 and "another time" not in rows[1]["reason"]
+    assert len({launch["round"] for launch in bench.stored()}) == launches
+
+
+def test_a_wrong_answer_in_one_shard_is_not_hidden_by_another(bench):
+    bench.study("command: x", "sampling: {min_launches: 6, max_launches: 6}")
+    simulate(bench, lambda _: 1, Shard(0, 3))
+    simulate(bench, lambda _: Launch("wrong", "a race"), Shard(1, 3))
+    assert simulate(bench, lambda _: 1, Shard(2, 3))[0]["status"] == "wrong"

@@ -4,9 +4,9 @@ import shutil
 import subprocess
 import sys
 
-from bench import ROOT, Bench, two_cores
+from bench import Bench, two_cores
 
-from perflab.workflow.steps import FIGURES
+from perflab.study.figures import ALWAYS
 
 
 def files(bench):
@@ -21,8 +21,7 @@ def rewritten(bench, action):
 
 
 def test_the_smoke_config_runs_caches_and_redraws(bench):
-    for name in ("Snakefile", "workflow", "profiles", "config"):
-        (bench.folder / name).symlink_to(ROOT / name)
+    bench.as_checkout()
 
     def snakemake(*words):
         return bench.call("snakemake", "--configfile", "config/smoke.yaml", "--cores", 36, *words)
@@ -30,11 +29,13 @@ def test_the_smoke_config_runs_caches_and_redraws(bench):
     assert "wall time [95%]" in snakemake()
     for study, metric in (("histogram", "updates_per_second"), ("stencil", "roofline_share")):
         assert (bench.summary(metric, study)["median"] > 0).all()
-        assert all(bench.results.figure(study, name, "png").exists() for name in FIGURES)
+        assert all(bench.results.figure(study, name, "png").exists() for name in ALWAYS)
         assert all(set(launch["cpus"]) <= os.sched_getaffinity(0) for launch in bench.stored(study))
-    assert json.loads(bench.results.calibration.read_text())["bandwidth"]["1"] > 0
+    assert json.loads(bench.results.calibration().read_text())["bandwidth"]["1"] > 0
     assert bench.results.log("stencil/measure").read_text() and bench.results.report.exists()
     assert not rewritten(bench, snakemake)
+    snakemake("--report", "snakemake.html")
+    assert "speedup.svg" in (bench.folder / "snakemake.html").read_text()
     figure = "histogram/figures/speedup"
     redrawn = rewritten(bench, lambda: bench.call("snakemake", "--cores", 1, "-f", f"results/{figure}.png"))
     assert redrawn == {f"{figure}.png", f"{figure}.svg"}
@@ -96,7 +97,7 @@ def test_copied_results_are_redrawn_without_measuring(bench, tmp_path):
     shutil.copytree(bench.folder, other.folder, dirs_exist_ok=True, copy_function=shutil.copy)
     shutil.rmtree(other.folder / ".snakemake")
     other.write(
-        "results/machine.json", bench.results.machine.read_text().replace('"model": "', '"model": "Other ')
+        "results/machine.json", bench.results.machine().read_text().replace('"model": "', '"model": "Other ')
     )
     (other.folder / "count.sh").unlink()
     redrawn = rewritten(other, lambda: other.run("-f", "results/s/figures/time.png"))

@@ -1,16 +1,21 @@
 rule reduce:
     input:
-        lambda wildcards: lab.measurements(wildcards.study),
+        step.reduce_inputs,
     output:
         results.summary("{study}"),
-        results.summary("{study}", "csv"),
+        report(results.summary("{study}", "csv"), category="{study}", labels={"result": "summary"}),
         results.samples("{study}"),
     log:
         results.log("{study}/reduce"),
+    localrule: True
+    conda:
+        "../../envs/analysis.yaml"
     resources:
         machine=1,
+    params:
+        command=step.command("reduce"),
     shell:
-        STEP + "{wildcards.study:q}"
+        "{params.command} {log:q}"
 
 
 rule figure:
@@ -18,26 +23,35 @@ rule figure:
         results.summary("{study}"),
     output:
         results.figure("{study}", "{figure}", "png"),
-        results.figure("{study}", "{figure}", "svg"),
+        report(
+            results.figure("{study}", "{figure}", "svg"), category="{study}", labels={"result": "{figure}"}
+        ),
     log:
         results.log("{study}/figure-{figure}"),
+    localrule: True
+    conda:
+        "../../envs/analysis.yaml"
     resources:
         machine=1,
+    params:
+        command=step.command("figure"),
     shell:
-        STEP + "{wildcards.study:q} {wildcards.figure}"
+        "{params.command} {log:q}"
 
 
 rule report:
     input:
-        lambda _: lab.reported_files(),
-        lambda _: lab.signal("report"),
+        step.report_inputs,
     output:
-        results.report,
+        report(results.report, category="All studies", labels={"result": "report"}),
     log:
         results.log("report"),
+    localrule: True
+    conda:
+        "../../envs/analysis.yaml"
     resources:
         machine=1,
     params:
-        studies=lambda _: lab.reported,
+        command=step.command("report"),
     shell:
-        STEP + "{params.studies:q}"
+        "{params.command} {log:q}"

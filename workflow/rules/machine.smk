@@ -1,25 +1,48 @@
 rule detect:
     input:
-        lambda _: lab.signal("detect"),
+        step.detect_inputs,
     output:
-        results.machine,
+        results.machine("{site}"),
     log:
-        results.log("detect"),
+        results.log("detect{site}"),
+    conda:
+        "../../envs/measure.yaml"
     resources:
-        machine=1,
+        **step.on_a_node(alone=False),
+    params:
+        command=step.command("detect"),
     shell:
-        STEP
+        "{params.command} {log:q}"
 
 
 rule calibrate:
     input:
-        results.machine,
-        lambda _: lab.signal("calibrate"),
+        step.calibrate_inputs,
     output:
-        results.calibration,
+        results.calibration("{site}"),
     log:
-        results.log("calibrate"),
+        results.log("calibrate{site}"),
+    conda:
+        "../../envs/measure.yaml"
     resources:
-        machine=WHOLE_MACHINE,
+        **step.on_a_node(),
+    params:
+        command=step.command("calibrate"),
     shell:
-        STEP + "{lab.cores}"
+        "{params.command} {log:q}"
+
+
+rule assembly:
+    output:
+        results.assembly("{study}", "{variant}"),
+    log:
+        results.log("{study}/assembly-{variant}"),
+    localrule: True
+    conda:
+        "../../envs/measure.yaml"
+    resources:
+        machine=1,
+    params:
+        command=step.assembly_command,
+    shell:
+        "{params.command} {output:q} 2>&1 | tee {log:q}"

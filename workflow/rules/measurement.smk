@@ -1,46 +1,51 @@
 rule plan:
     input:
-        results.machine,
-        lambda wildcards: lab.signal("plan", wildcards.study),
+        step.plan_inputs,
     output:
         results.plan("{study}"),
     log:
         results.log("{study}/plan"),
+    localrule: True
+    conda:
+        "../../envs/measure.yaml"
     resources:
         machine=1,
     params:
-        config=lambda wildcards: lab.definition(wildcards.study).file,
+        command=step.command("plan"),
     shell:
-        STEP + "{wildcards.study:q} {params.config:q}"
+        "{params.command} {log:q}"
 
 
+# Builds and data take all the cores and much of the memory, so this too has the machine to itself.
 rule prepare:
     input:
-        results.plan("{study}"),
-        lambda wildcards: lab.signal("prepare", wildcards.study),
+        step.prepare_inputs,
     output:
-        results.prepared("{study}"),
+        results.prepared("{study}", "{part}"),
     log:
-        results.log("{study}/prepare"),
+        results.log("{study}/prepare{part}"),
+    conda:
+        step.environment
     resources:
-        machine=WHOLE_MACHINE,  # builds and data take all the cores and much of the memory
+        **step.on_a_node(),
     params:
-        surroundings=lambda wildcards: lab.surroundings(wildcards.study),
+        command=step.command("prepare"),
     shell:
-        STEP + "{wildcards.study:q} {lab.cores} {params.surroundings}"
+        "{params.command} {log:q}"
 
 
 rule measure:
     input:
-        results.plan("{study}"),
-        results.prepared("{study}"),
-        lambda wildcards: lab.calibration(wildcards.study),
-        lambda wildcards: lab.signal("measure", wildcards.study),
+        step.measure_inputs,
     output:
-        results.manifest("{study}"),
+        results.manifest("{study}", "{part}", "{shard}"),
     log:
-        results.log("{study}/measure"),
+        results.log("{study}/measure{part}{shard}"),
+    conda:
+        step.environment
     resources:
-        machine=WHOLE_MACHINE,
+        **step.on_a_node(),
+    params:
+        command=step.command("measure"),
     shell:
-        STEP + "{wildcards.study:q} {lab.cores}"
+        "{params.command} {log:q}"

@@ -1,10 +1,11 @@
 """What a run would measure, and why. It builds nothing and launches nothing."""
 
+from contextlib import suppress
 from typing import Any
 
 from perflab.measure.identity.keys import differences
 from perflab.measure.layout import Results
-from perflab.measure.plan import make_plan
+from perflab.measure.plan import Plan, make_plan
 from perflab.measure.prepare import prepare
 from perflab.measure.records import Records
 from perflab.measure.stopping import launches_wanted
@@ -14,10 +15,20 @@ from perflab.study.config import Definition
 _MAX_REASONS = 3
 
 
+def _records(definition: Definition, results: Results, machine: dict[str, Any]) -> Records:
+    """The keys of a study that runs on a cluster or under conda cannot be found from here, so the last run's stand."""
+    with suppress(FileNotFoundError):
+        last = Plan.read(results.plan(definition.name))
+        if last.machine.get("request") and last.fingerprint == definition.fingerprint:
+            return Records.read(results, definition.name)
+    plan = make_plan(definition, {"": machine})
+    return Records(plan, prepare(plan, results, None), results.store(plan.study))
+
+
 def study_status(definition: Definition, results: Results, machine: dict[str, Any]) -> list[dict[str, str]]:
     """For each point: its labels, `status` and `reason`."""
-    plan = make_plan(definition, machine)
-    records = Records(plan, prepare(plan, results, None), results.store(plan.study))
+    records = _records(definition, results, machine)
+    plan = records.plan
     evidence, stored, rows = records.weigh(), records.stored, []
     # The latest key under which a point with the same labels was measured.
     previous: dict[tuple[object, ...], tuple[str, str]] = {}
@@ -27,7 +38,7 @@ def study_status(definition: Definition, results: Results, machine: dict[str, An
     for index, (point, item) in enumerate(zip(plan.points, evidence, strict=True)):
         spent = records.budgets[index] >= plan.method.sampling.budget
         earlier = previous.get(tuple(point.labels.values()))
-        if not records.histories[index] and (obstacle := records.obstacle(index, machine["cpus"])):
+        if not records.histories[index] and (obstacle := records.obstacle(index, point.workers)):
             status, reason = obstacle.status, obstacle.reason
         elif not records.histories[index] and earlier:
             status, reason = "stale", _why_stale(records, index, earlier)

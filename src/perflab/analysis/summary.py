@@ -1,5 +1,6 @@
 """One row per point and metric, and one per sample."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,24 +11,33 @@ from perflab.hardware.machine import format_list
 from perflab.measure.evidence import Evidence, deciding_metrics, samples
 from perflab.measure.plan import Plan
 from perflab.measure.records import Records, count_bad
+from perflab.measure.store import VALUE
 from perflab.study import columns
 from perflab.study.grid import describe
 from perflab.timers.model import OWN, REGION, THREAD
 
 Row = dict[str, Any]
-_UNSCALED = "cpu_time", "max_rss"  # more threads are not meant to lower these
+_MAX_EXHIBITS = 100
+_UNSCALED = "cpu_time", "max_rss", "mlups_per_rank", "mlups_per_core", "roofline_share"
 
 
 @dataclass(frozen=True)
 class Quantity:
     unit: str
     lower_is_better: bool
+    scales: bool = True  # whether more threads are meant to improve it
 
 
 def quantities(plan: Plan, rates: dict[str, str]) -> dict[str, Quantity]:
     """Every metric that a study can have. `rates` are the units of the rates and regions that launches reported."""
     known = {name: Quantity(unit, True) for name, unit in columns.BUILT_IN_METRICS.items()}
-    known |= {name: Quantity(unit, name.startswith((REGION, THREAD))) for name, unit in rates.items()}
+    for name, unit in rates.items():
+        found = Quantity("", lower_is_better=not name.endswith("_share"), scales=False)
+        known[name] = (
+            found
+            if unit == VALUE
+            else Quantity(unit, name.startswith((REGION, THREAD)), not name.startswith(THREAD))
+        )
     return known | {name: Quantity(m.unit, m.better == "lower") for name, m in plan.method.metrics.items()}
 
 
@@ -36,8 +46,10 @@ class Summary:
         self._records, self._method = records, records.plan.method
         self._evidence = records.weigh()
         self._setbacks = records.setbacks(self._evidence, cores)
-        hardware = records.plan.machine["hardware"]
-        self._slow_cpus = {cpu for core in hardware["cores"] if core["efficient"] for cpu in core["cpus"]}
+        self._slow_cpus = {
+            part: {cpu for core in machine["hardware"]["cores"] if core["efficient"] for cpu in core["cpus"]}
+            for part, machine in (records.plan.parts or {"": records.plan.machine}).items()
+        }
         self.quantities = quantities(records.plan, records.stored.units)
 
     def unpermitted(self) -> int:
@@ -92,10 +104,9 @@ class Summary:
         if disturbed := len(evidence.valid) - evidence.clean:
             fate = "left out" if len(evidence.used) == evidence.clean else "had to be used"
             notes.append(f"{disturbed} launches were disturbed by foreign load, and {fate}")
-        if (
-            evidence.point.pinned
-            and 0 < len(self._slow_cpus & {*evidence.point.all_cpus}) < evidence.point.workers
-        ):
+        if evidence.point.pinned and 0 < len(
+            self._slow_cpus[evidence.point.part] & {*evidence.point.all_cpus}
+        ) < len(evidence.point.all_cpus):
             notes.append("it ran on both performance and efficiency cores")
         if evidence.failures:
             notes.append(f"{evidence.failures} earlier launches failed or were wrong")
@@ -103,7 +114,7 @@ class Summary:
 
     def _scaling(self, evidence: Evidence, metric: str, row: Row) -> Iterator[str]:
         """Fills in the speed-up and the efficiency, and yields remarks on them."""
-        if evidence.point.scaling_base is None or metric in _UNSCALED or metric.startswith(THREAD):
+        if evidence.point.scaling_base is None or metric in _UNSCALED or not self.quantities[metric].scales:
             return
         base = self._evidence[evidence.point.scaling_base]
         if not (ratio := evidence.ratio_to(base, metric)):
@@ -142,6 +153,13 @@ class Summary:
                 own = times.setdefault(describe(evidence.point.labels), {})
                 own[name.removeprefix(OWN)] = stats.median(list(evidence.series(name).values()))
         return times
+
+    def exhibits(self) -> dict[str, dict[str, Any]]:
+        """By point, those of its last launch."""
+        shown = (evidence for evidence in self._evidence if evidence.used and evidence.used[-1].exhibit)
+        return {
+            describe(e.point.labels): e.used[-1].exhibit or {} for e in itertools.islice(shown, _MAX_EXHIBITS)
+        }
 
     def sample_columns(self) -> dict[str, list[Any]]:
         """Of every valid launch, disturbed or not. `point` is the index of a sample's point."""

@@ -35,6 +35,31 @@ def estimate(value: float | None, low: float | None = None, high: float | None =
     return f"{digits(value / divisor)} {unit}".strip() + interval
 
 
+def metric_name(metric: str) -> str:
+    return {"wall_time": "wall time per call", "mlups": "rate", "mlups_per_rank": "rate per rank"}.get(
+        metric, metric
+    )
+
+
+def axis_label(metric: str, rows: list[Row]) -> tuple[float, str]:
+    """What to divide the rows' values by, and what to call them then."""
+    divisor, unit = scale(
+        max((abs(row["median"]) for row in rows), default=1.0), rows[0]["unit"] if rows else ""
+    )
+    return divisor, unit if metric.endswith("_per_second") else metric_name(metric) + f" ({unit})" * bool(
+        unit
+    )
+
+
+def spread(rows: list[Row]) -> str:
+    """The range of their medians."""
+    return " to ".join(
+        dict.fromkeys(
+            estimate(pick(row["median"] for row in rows), unit=rows[0]["unit"]) for pick in (min, max)
+        )
+    )
+
+
 def headline_metric(table: StudyTable) -> str | None:
     """The study's own first metric, if it has one."""
     names = (row["metric"] for row in table.rows)

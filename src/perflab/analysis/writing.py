@@ -41,7 +41,7 @@ def _widest_placements(plan: Plan) -> dict[str, list[list[int]]]:
             {name: point.values[name] for name in ("ranks", "threads", "binding") if name in point.values}
         ): point
         for point in sorted(plan.points, key=lambda point: point.workers)
-        if point.pinned and point.cpus
+        if point.pinned and point.cpus and point.part == next(iter(plan.parts), "")
     }
     widest = {str(point.values.get("binding")): title for title, point in shapes.items()}
     partial = {
@@ -50,7 +50,7 @@ def _widest_placements(plan: Plan) -> dict[str, list[list[int]]]:
         if p.workers < plan.machine["cores"]
     }
     return {
-        title: shapes[title].cpus
+        title: shapes[title].cpus[: shapes[title].ranks_per_node]
         for title in [*(partial.values() if len(widest) > 1 else ()), *widest.values()]
     }
 
@@ -74,6 +74,10 @@ def write_tables(summary: Summary, plan: Plan, results: Results) -> None:
         "own_times": summary.own_times(),
         "config": plan.config,
         "machine": plan.machine,
+        "machines": [*plan.parts.values()],
+        "figures": plan.figures,
+        "exhibits": summary.exhibits(),
+        "links": [[point.scaling_base, point.baseline] for point in plan.points],
     }
     del rows, cells
 

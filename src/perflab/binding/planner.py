@@ -94,6 +94,13 @@ def _usable_cores(machine: Machine, request: Request, slots: int, warnings: list
     return cores
 
 
+def place_with_gpus(
+    machine: Machine, ranks: int, threads: int, visible: tuple[tuple[str, str], ...]
+) -> list[Placement]:
+    """A GPU for each rank of a study's point, and CPUs near it."""
+    return plan_node(machine, Request(ranks, threads, packed=True, visible=visible)).placements
+
+
 def place(machine: Machine, ranks: int, threads: int, policy: str) -> list[list[int]]:
     """Each rank's CPUs for a study's point that uses no GPU; empty if the machine cannot give them."""
     if ranks * threads > machine.usable_cpus:

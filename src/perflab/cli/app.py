@@ -118,6 +118,18 @@ def timers(
 
 
 @app.command()
+def races(
+    target: Annotated[
+        str, typer.Argument(help="FILE.py:NAME, a function that calls the code on a small input.")
+    ],
+) -> None:
+    """Check Numba prange loops for data races. Exits with 1 on a race, and with 3 if code is unchecked."""
+    from perflab.cli.races import print_races
+
+    raise typer.Exit(print_races(target))
+
+
+@app.command()
 def bind() -> None:
     """Give each MPI rank its cores, memory, GPU and NIC: mpirun perflab bind APP."""
     # Only for the list of commands: `entry` takes `perflab bind` before Typer is loaded.

@@ -20,6 +20,11 @@ def this_machine() -> Machine:
     return read_machine("", os.sched_getaffinity(0))
 
 
+def available_memory() -> int:
+    """The bytes that can be taken now without swapping."""
+    return min(this_machine().memory, int(fields(read("/proc/meminfo"))["MemAvailable"].split()[0]) << 10)
+
+
 def cpu_info(root: str = "") -> dict[str, str]:
     """Of the first CPU. Reading on would make the kernel visit every one."""
     with open(f"{root}/proc/cpuinfo") as lines:

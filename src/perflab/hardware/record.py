@@ -12,7 +12,7 @@ from perflab.hardware.machine import Machine, format_list, to_json
 from perflab.hardware.processor import this_machine
 from perflab.hardware.sysfs import CPUS
 
-_LIBRARIES = "numpy", "numba", "llvmlite", "scipy", "snakemake"
+_LIBRARIES = "numpy", "numba", "llvmlite", "scipy", "snakemake", "mpi4py", "numba-cuda"
 
 
 def detect() -> dict[str, Any]:
@@ -22,15 +22,48 @@ def detect() -> dict[str, Any]:
         "host": platform.node(),
         **machine.facts(),
         "hardware": to_json(machine),
+        **({"gpu_details": nvidia_details()} if any(gpu.vendor == "nvidia" for gpu in machine.gpus) else {}),
+        **(
+            {"visible_gpus": os.environ["CUDA_VISIBLE_DEVICES"]}
+            if machine.gpus and "CUDA_VISIBLE_DEVICES" in os.environ
+            else {}
+        ),
+        **({"nodes": int(nodes)} if (nodes := os.environ.get("SLURM_JOB_NUM_NODES", "1")) != "1" else {}),
         "tuning": read_tuning("", machine),
         "software": {
             "perflab": __version__,
             "python": platform.python_version(),
             "linux": platform.release(),
             "libc": os.confstr("CS_GNU_LIBC_VERSION"),
-            **{name: metadata.version(name) for name in _LIBRARIES},
+            **{
+                name: found.version
+                for name in _LIBRARIES
+                for found in [*metadata.distributions(name=name)][:1]
+            },
         },
     }
+
+
+def nvidia_details() -> list[dict[str, Any]]:
+    """Empty without nvidia-ml-py or a driver. Clocks are the highest that each GPU allows, in MHz."""
+    try:
+        import pynvml as nvml
+    except ImportError:
+        return []
+    try:
+        nvml.nvmlInit()
+        return [
+            {
+                "name": nvml.nvmlDeviceGetName(gpu),
+                "driver": nvml.nvmlSystemGetDriverVersion(),
+                "memory": nvml.nvmlDeviceGetMemoryInfo(gpu).total,
+                "sm_clock": nvml.nvmlDeviceGetMaxClockInfo(gpu, nvml.NVML_CLOCK_SM),
+                "memory_clock": nvml.nvmlDeviceGetMaxClockInfo(gpu, nvml.NVML_CLOCK_MEM),
+            }
+            for gpu in map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount()))
+        ]
+    except nvml.NVMLError:
+        return []
 
 
 def read_tuning(root: str, machine: Machine) -> dict[str, str]:
@@ -84,6 +117,11 @@ def describe(record: Mapping[str, Any]) -> dict[str, str]:
         f"{gpu.vendor} {'hidden' if gpu.number is None else gpu.number} at {gpu.site.address}"
         for gpu in machine.gpus
     )
+    models = dict.fromkeys(
+        f"{gpu['name']} with {gpu['memory'] / 2**30:.0f} GiB, "
+        f"up to {gpu['sm_clock']} and {gpu['memory_clock']} MHz, driver {gpu['driver']}"
+        for gpu in record.get("gpu_details", ())
+    )
     nics = (f"{nic.name}:{nic.port} {'up' if nic.active else 'down'}" for nic in machine.nics)
     return {
         "CPU": f"{machine.model}, {machine.architecture}, {machine.vector_bits}-bit vectors",
@@ -95,7 +133,7 @@ def describe(record: Mapping[str, Any]) -> dict[str, str]:
             for cache in machine.caches
         ),
         "Memory": f"{machine.memory / 2**30:.1f} GiB",
-        "GPUs": ", ".join(gpus) or "none",
+        "GPUs": ", ".join([*gpus, *models]) or "none",
         "NICs": ", ".join(nics) or "none",
         "Tuning": ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in record["tuning"].items()),
         "Software": ", ".join(f"{name} {version}" for name, version in record["software"].items()),

@@ -1,6 +1,6 @@
 """Checks of what callers pass. Compiled code trusts its arguments, so nothing reaches it unchecked."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Real
 
@@ -9,6 +9,18 @@ import numpy as np
 from perflab.case import Skip
 from perflab.errors import suggest
 from perflab.kernels.memory import Array
+
+
+class Unsuitable(Skip, ValueError):
+    """Valid values that do not go together, or with this machine. In a study's grid, such a point is skipped."""
+
+
+def triple(name: str, value: object) -> tuple[int, int, int]:
+    """Three whole numbers from 1."""
+    if not isinstance(value, Sequence | np.ndarray) or isinstance(value, str) or len(value) != 3:
+        raise ValueError(f"{name} must be three numbers, not {value!r}")
+    x, y, z = (whole(f"each of {name}", part) for part in value)
+    return x, y, z
 
 
 def whole(name: str, value: object, least: int = 1) -> int:
@@ -32,7 +44,7 @@ def from_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise Skip(f"{error.name} is not installed: it comes with perflab's `{extra}` extra") from None
+        raise Unsuitable(f"{error.name} is not installed: it comes with perflab's `{extra}` extra") from None
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:
@@ -41,9 +53,8 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
     return value
 
 
-def on_cpu(device: object) -> None:
-    if one_of("device", device, ["cpu", "cuda"]) != "cpu":
-        raise Skip("this kernel runs on the CPU only")
+def is_cuda(device: object) -> bool:
+    return one_of("device", device, ["cpu", "cuda"]) == "cuda"
 
 
 def array(name: str, value: object, dtype: type, dimensions: int) -> Array:

@@ -36,7 +36,7 @@ def cached(make: Callable[[], Value], *name: object) -> Value:
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: object) -> Any:
-        """NumPy would load a copy of a built-in dtype, which is slower to compare than the one that users' arrays have."""
+        """NumPy would load a copy of a built-in dtype, which is slower to compare than the usual one."""
         return (np.dtype, (value.str,)) if isinstance(value, np.dtype) and value.isbuiltin else NotImplemented
 
 

@@ -1,6 +1,7 @@
 """Machine operations that Numba has no words for, as LLVM instructions."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 from llvmlite import ir
@@ -48,6 +49,37 @@ def fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
     return counters.dtype(counters, types.int64, counters.dtype), emit
 
 
+def native_body(emit: Callable[[Any, Iterator[Any]], None]) -> Callable[..., Any]:
+    @intrinsic
+    def body(_: Any, arguments: Any) -> Any:
+        def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            emit(builder, (builder.load(builder.gep(values[0], [I64(k)])) for k in itertools.count()))
+
+        return types.void(arguments), write
+
+    return body
+
+
+@intrinsic
+def call_native(_: Any, address: Any, arguments: Any) -> Any:
+    """Calls what `jit.native` made, with a tuple of integers."""
+    integers = types.UniTuple(types.int64, len(arguments))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        function = builder.inttoptr(
+            values[0], ir.FunctionType(ir.VoidType(), [I64.as_pointer()]).as_pointer()
+        )
+        builder.call(
+            function, [builder.bitcast(cgutils.alloca_once_value(builder, values[1]), I64.as_pointer())]
+        )
+
+    return types.void(types.int64, integers), emit
+
+
+def real(precision: str) -> Any:
+    return ir.DoubleType() if precision == "float64" else ir.FloatType()
+
+
 class Vector:
     """A SIMD value whose arithmetic emits instructions. Multiply-adds may fuse; nothing is reordered."""
 
@@ -60,6 +92,13 @@ class Vector:
         for lane, scalar in enumerate(scalars):
             value = builder.insert_element(value, scalar, I32(lane))
         return Vector(builder, value)
+
+    @staticmethod
+    def broadcast(builder: Any, first: Any, count: int, lanes: int) -> list["Vector"]:
+        """One for each of `count` scalars in memory."""
+        return [
+            Vector.of(builder, [builder.load(builder.gep(first, [I64(k)]))] * lanes) for k in range(count)
+        ]
 
     def rotated(self, by: int) -> "Vector":
         """Lane k gets what lane k + `by` had."""

@@ -1,14 +1,17 @@
 """How kernels are compiled, and where the compiled code is kept."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.registry import cpu_target
 
 from perflab.files import digest, file_digest
+from perflab.kernels.intrinsics import native_body
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,10 +28,10 @@ if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
     numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
 
-def _compiled(function: Function, **options: object) -> Function:
+def _compiled(function: Function, compiler: Any = numba.njit, **options: object) -> Function:
     users, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
     try:
-        return cast(Function, numba.njit(cache=True, error_model="numpy", **options)(function))
+        return cast(Function, compiler(cache=True, error_model="numpy", **options)(function))
     finally:
         numba.config.CACHE_DIR = users
 
@@ -53,6 +56,27 @@ def parallel(function: Function) -> Function:
 
 def parallel_borrowing(function: Function) -> Function:
     return _compiled(function, no_cfunc_wrapper=True, parallel=dict(_ONLY_PRANGE), _nrt=False)
+
+
+def concurrent(function: Function) -> Function:
+    """Like `parallel_borrowing`, and lets other Python threads run meanwhile."""
+    return _compiled(function, no_cfunc_wrapper=True, parallel=dict(_ONLY_PRANGE), _nrt=False, nogil=True)
+
+
+def _native(arguments: Any) -> None:
+    _body(arguments)  # type: ignore[name-defined]  # noqa: F821
+
+
+def native(name: str, emit: Callable[[Any, Iterator[Any]], None]) -> Any:
+    """A function that `emit(builder, arguments)` writes, for `call_native` to call at its `address`.
+
+    Code that calls it so is compiled once for all such functions, and they are not optimised anew with each caller.
+    `name` must say everything that the code depends on.
+    """
+    function = FunctionType(_native.__code__, {"__name__": __name__, "_body": native_body(emit)}, name)
+    function.__qualname__ = name
+    signature = numba.void(numba.types.CPointer(numba.int64))
+    return _compiled(function, partial(numba.cfunc, signature))
 
 
 def entry_point(function: Any, *arguments: Any) -> Callable[..., Any]:

@@ -81,6 +81,11 @@ def start_numba_team(team: int) -> None:
     run_on(team, _touch, np.zeros(team, np.int8))
 
 
+def placement() -> list[int]:
+    """The CPUs that the lab has given this process, if it has."""
+    return [int(cpu) for cpu in os.environ.get("PERFLAB_CPUS", "").split(",") if cpu]
+
+
 def pin_team(start_team: Callable[[], object]) -> None:
     """Gives this thread, and each that `start_team` leaves behind, one CPU of the launch's placement.
 
@@ -90,7 +95,6 @@ def pin_team(start_team: Callable[[], object]) -> None:
     before = set(os.listdir("/proc/self/task"))
     start_team()
     team = [0, *sorted(map(int, set(os.listdir("/proc/self/task")) - before))]
-    cpus = [int(cpu) for cpu in os.environ.get("PERFLAB_CPUS", "").split(",") if cpu]
-    if len(team) == len(cpus):
+    if len(team) == len(cpus := placement()):
         for thread, cpu in zip(team, cpus, strict=True):
             os.sched_setaffinity(thread, {cpu})

@@ -107,7 +107,8 @@ def _inputs(unplaced: Invocation, finder: Finder) -> str:
     }
     environment = inherited([method.build], building=True), unplaced.study_variables
     commits = revisions(found.code["git"], unplaced, words, finder) if "git" in found.code else {}
-    machine = unplaced.plan.machine["model"]  # for -march=native
+    # For -march=native; and node types build at the same time, so they must not share a folder.
+    machine = unplaced.plan.machine["model"] + unplaced.point.part
     return digest([words, files, commits, environment, machine, method.epoch])
 
 

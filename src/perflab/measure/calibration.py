@@ -15,7 +15,7 @@ from perflab.study.schema import Study
 def calibration_study(results: Results) -> Definition:
     sampling = {"min_launches": 3, "max_launches": 3, "launch_time": "100ms"}
     study = Study.model_validate({"kernel": "triad", "grid": {"threads": "auto"}, "sampling": sampling})
-    return Definition(CALIBRATION, results.calibration, study)
+    return Definition(CALIBRATION, results.calibration(), study)
 
 
 def bandwidths(records: Records) -> dict[str, float]:
@@ -27,7 +27,7 @@ def bandwidths(records: Records) -> dict[str, float]:
 def roofline_hint(calibration: Mapping[str, Any], invocation: Invocation) -> dict[str, str]:
     """The bandwidth for a point's threads, interpolated between the counts that were measured."""
     known = {int(threads): bandwidth for threads, bandwidth in calibration["bandwidth"].items()}
-    counts, workers = sorted(known), invocation.point.workers
+    counts, workers = sorted(known), invocation.point.workers_per_node
     if not counts:
         return {}
     place = min(bisect_left(counts, workers), len(counts) - 1)

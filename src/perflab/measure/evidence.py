@@ -42,7 +42,8 @@ class Evidence:
         if base is self:
             return stats.UNITY if tops and min(tops.values()) > 0 else None
         pairs = [(value, bottoms[number]) for number, value in tops.items() if number in bottoms]
-        if len(pairs) >= min(_ENOUGH, len(tops), len(bottoms)):
+        # Node types count their rounds each for itself.
+        if base.point.part == self.point.part and len(pairs) >= min(_ENOUGH, len(tops), len(bottoms)):
             return stats.paired_ratio(pairs)
         return stats.unpaired_ratio(list(tops.values()), list(bottoms.values()), DRIFT)
 

@@ -32,7 +32,13 @@ _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 
 def inherited_environment() -> dict[str, str]:
     """The lab's own, less what would contradict a placement."""
-    dropped = {*THREAD_VARIABLES, *_PINNING_VARIABLES, "PERFLAB_CONFIG", "PERFLAB_PARENT"}
+    dropped = {
+        *THREAD_VARIABLES,
+        *_PINNING_VARIABLES,
+        "PERFLAB_CONFIG",
+        "PERFLAB_PARENT",
+        "PERFLAB_INVOCATION",
+    }
     return {name: value for name, value in os.environ.items() if name not in dropped} | {INSIDE_A_TURN: "1"}
 
 
@@ -100,7 +106,7 @@ class Invocation:
             return []
         if method.launcher:
             return template.arguments(method.launcher, self.values)
-        return mpi.default_launcher(self.point.ranks, self.program("mpiexec"))
+        return mpi.default_launcher(self.point.ranks, self.point.nodes, self.program("mpiexec"))
 
     def pinning_mode(self) -> str:
         """Under OMP_PROC_BIND, each OpenMP runtime that Python loads would confine all threads to one CPU."""
@@ -119,6 +125,10 @@ class Invocation:
             variables["NUMBA_CACHE_DIR"] = self.numba_cache
         if point.threads:
             variables |= dict.fromkeys(THREAD_VARIABLES, str(point.threads))
+        if point.gpus:
+            variables |= {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} | (
+                {} if point.ranks else {"CUDA_VISIBLE_DEVICES": point.gpus[0]}
+            )
         if "schedule" in point.values:
             variables["OMP_SCHEDULE"] = str(point.values["schedule"])
         if point.ranks:  # Open MPI 4 and 5 would bind each rank to a core of their own choice

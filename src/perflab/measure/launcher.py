@@ -1,5 +1,6 @@
 """Makes one launch of a point, and turns what happened into a Launch."""
 
+import itertools
 import json
 import marshal
 import os
@@ -17,7 +18,7 @@ from perflab.measure.load import LoadMonitor
 from perflab.measure.outcome import BadLaunch, interpret, new_output
 from perflab.measure.output import Output
 from perflab.measure.spawning import Spawner, SpawnerLost, child_command
-from perflab.measure.store import Launch
+from perflab.measure.store import VALUE, Launch
 from perflab.timers.model import REGION, THREAD
 
 _MAX_PARENTS = 8  # of functions, each of which holds its imports in memory
@@ -64,11 +65,16 @@ class Launcher:
             reply = self._ask(spawner, request | {"cpus": cpus}, invocation, output)
         except BadLaunch as error:
             return Launch(error.status, error.reason, output.tail(), started=started)
+        if point.nodes > 1:  # NFS may hold on to a listing of the folder from before other nodes wrote to it
+            os.utime(self._scratch)
         ranks = [marshal.loads(self._take(f"rank-{rank}") or b"N") for rank in range(point.ranks or 0)]
-        self._load.add_launch(cpus, max(reply["cpu_time"], sum(rank[1] for rank in ranks if rank)))
+        self._load.add_launch(
+            cpus, max(reply["cpu_time"], sum(rank[1] for rank in ranks[: point.ranks_per_node] if rank))
+        )
         report = json.loads(self._take("report") or "null") if invocation.plan.method.target else None
         launch = interpret(invocation, reply, ranks if invocation.launcher() else [], report, output)
         self.units |= {name: unit for name, (_, unit) in (report or {}).get("work", {}).items()}
+        self.units |= dict.fromkeys((report or {}).get("values", ()), VALUE)
         self.units |= {name: "s" for name in launch.samples if name.startswith((REGION, THREAD))}
         launch.foreign_load, launch.disturbed = self._load.judge(cpus, point.pinned)
         launch.started, launch.elapsed = round(started, 3), round(time.time() - started, 4)
@@ -129,7 +135,10 @@ class Launcher:
                 return parent, {"job": json.dumps(job)}
             words = [*child_command("worker", bare=False), str(method.target), json.dumps(job)]
         if launcher := invocation.launcher():
-            placement = ";".join(",".join(map(str, cpus)) for cpus in point.cpus)
+            seats = itertools.zip_longest(
+                point.cpus[: point.ranks_per_node], point.gpus[: point.ranks_per_node], fillvalue=""
+            )
+            placement = ";".join(f"{','.join(map(str, cpus))}:{gpu}" for cpus, gpu in seats)
             details = [
                 str(self._scratch),
                 placement,

@@ -1,6 +1,8 @@
 """Measures a prepared study: what lies between the rounds, the launcher and the store."""
 
 import logging
+import os
+import time
 from contextlib import closing
 
 from perflab.measure.evidence import BAD
@@ -11,9 +13,14 @@ from perflab.measure.layout import Results
 from perflab.measure.prepare import exe_path
 from perflab.measure.records import Records
 from perflab.measure.rounds import open_points, run_rounds
+from perflab.measure.stopping import WHOLE, Shard
 from perflab.measure.store import Launch, Writer
 from perflab.study.grid import MEANINGFUL, describe
 
+# Slurm ends a job by signalling each of its processes. If the workload's came first, that is no failure to store.
+_SIGNAL_DELAY = 0.5
+# Parameters of the kernels whose values all share their data and their code.
+_SHARING = {*MEANINGFUL, "decomposition", "inner_outer_split", "gpu_block", "halo_depth"} - {"device"}
 log = logging.getLogger("perflab")
 
 
@@ -30,7 +37,12 @@ def invocations(records: Records, results: Results) -> list[Invocation]:
 
 
 def measure(
-    records: Records, calls: list[Invocation], writer: Writer, launcher: Launcher, cores: int
+    records: Records,
+    calls: list[Invocation],
+    writer: Writer,
+    launcher: Launcher,
+    cores: int,
+    shard: Shard = WHOLE,
 ) -> None:
     guard, announced = Guard(records.prepared, records.stored.outputs), set(records.stored.units)
 
@@ -40,6 +52,8 @@ def measure(
             launch = launcher.launch(call)
             if launch.status != "ok":
                 break
+        if launch.status == "failed" and "SLURM_JOB_ID" in os.environ:
+            time.sleep(_SIGNAL_DELAY)
         guard.require_same_code(setup)
         wrote = guard.created(index, call)
         # A file that changes again with one more launch is the workload's own output.
@@ -53,7 +67,7 @@ def measure(
         return launch, {"wrote": wrote + changed, "units": units}
 
     with closing(writer), closing(launcher):
-        run_rounds(records, cores, writer, launching, launcher.end_round)
+        run_rounds(records, cores, writer, launching, launcher.end_round, shard)
 
 
 def warm_caches(records: Records, results: Results, launcher: Launcher, cores: int) -> None:
@@ -65,7 +79,7 @@ def warm_caches(records: Records, results: Results, launcher: Launcher, cores: i
     distinct = {}
     for index in sorted(pending, key=lambda index: calls[index].point.workers):
         point = calls[index].point
-        shared = {name: value for name, value in point.values.items() if name not in MEANINGFUL}
+        shared = {name: value for name, value in point.values.items() if name not in _SHARING}
         distinct[repr(shared)] = calls[index]
     if distinct:
         log.info(f"{records.plan.study}: preparing data and compiling")

@@ -22,10 +22,11 @@ def family_of_program(libraries: Collection[str]) -> str | None:
     return next((family for name, family in _LIBRARIES.items() if name in libraries), None)
 
 
-def default_launcher(ranks: int, mpiexec: str | None) -> list[str]:
+def default_launcher(ranks: int, nodes: int, mpiexec: str | None) -> list[str]:
     """srun on a node of a Slurm job, with the plug-in for the MPI that `mpiexec` belongs to."""
     if not (node := os.environ.get("SLURMD_NODENAME")):
         return ["mpiexec", "-n", str(ranks)]
     family = None if "SLURM_MPI_TYPE" in os.environ else family_of_launcher(mpiexec)
-    step = ["--overlap", "--nodes=1", f"--nodelist={node}", f"--ntasks={ranks}", "--cpu-bind=none"]
+    step = ["--overlap", f"--nodes={nodes}", f"--nodelist={node}", f"--ntasks={ranks}", "--cpu-bind=none"]
+    step += [f"--ntasks-per-node={ranks // nodes}", "--distribution=block"] * (nodes > 1)
     return ["srun", *step, *([_SLURM_PLUGINS[family]] if family else [])]

@@ -58,6 +58,7 @@ def interpret(
         if report and "seconds" not in report:  # it was only prepared
             return launch
         launch.answer = _answer(method, report, output)
+        launch.exhibit = report.get("exhibit") if report else None
         launch.calls = report["calls"] if report else 1
         launch.samples = _samples(invocation, reply, report, output)
     except BadLaunch as bad:
@@ -93,10 +94,13 @@ def _from_ranks(invocation: Invocation, ranks: list[RankReport | None]) -> dict[
             raise BadLaunch(
                 "misplaced", f"rank {rank} ran on CPUs {format_list(cpus)}, not {format_list(planned)}"
             )
-    seen, seconds, peaks, starts, ends = zip(*ran, strict=True)
+    (seen, seconds, peaks, starts, ends), each = zip(*ran, strict=True), invocation.point.ranks_per_node
     return {
         "cpus": sorted({cpu for cpus in seen for cpu in cpus}),
-        "wall_time": max(ends) - min(starts),
+        # Each node has a clock of its own.
+        "wall_time": max(
+            max(ends[k : k + each]) - min(starts[k : k + each]) for k in range(0, len(ran), each)
+        ),
         "cpu_time": sum(seconds),
         "max_rss": max(peaks),
     }
@@ -136,6 +140,7 @@ def _samples(
 ) -> dict[str, list[float]]:
     if report:
         samples = {"wall_time": report["seconds"], **report["regions"]}
+        samples |= {name: [value] for name, value in report.get("values", {}).items()}
         for name, (amount, _) in report["work"].items():
             samples[name] = [amount / seconds for seconds in report["seconds"] if seconds > 0]
     else:

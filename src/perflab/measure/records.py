@@ -1,6 +1,7 @@
 """A plan joined with the store: each point's key, and the launches that bear it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,22 @@ from perflab.measure.identity.keys import point_parts
 from perflab.measure.layout import Results
 from perflab.measure.plan import Plan
 from perflab.measure.prepare import Prepared, Setup
-from perflab.measure.store import Launch, read_store, without
+from perflab.measure.store import Launch, Stored, read_store, without
 
 
 class Records:
     def __init__(self, plan: Plan, prepared: Prepared, store: Path) -> None:
-        self.plan, self.prepared, self.stored = plan, prepared, read_store(store)
+        self.plan, self.prepared, self._store = plan, prepared, store
+        self._join(read_store(store))
+
+    def refresh(self) -> None:
+        """Takes in what other jobs have stored meanwhile."""
+        stored, outputs = read_store(self._store), self.stored.outputs
+        outputs |= stored.outputs
+        self._join(replace(stored, outputs=outputs))
+
+    def _join(self, stored: Stored) -> None:
+        self.stored, plan, prepared = stored, self.plan, self.prepared
         outputs = self.stored.outputs
         self._contexts = {name: without(setup.context, outputs) for name, setup in prepared.setups.items()}
         digests = {name: digest(context) for name, context in self._contexts.items()}
@@ -24,7 +35,7 @@ class Records:
         for name, context in self.stored.contexts.items():
             aliases.setdefault(digest(without(context, outputs)), []).append(name)
         self.keys = [
-            (digest(point_parts(point)), digests[setup])
+            (digest(point_parts(point, plan)), digests[setup])
             for point, setup in zip(plan.points, prepared.points, strict=True)
         ]
         self.histories: list[list[Launch]] = []
@@ -36,16 +47,27 @@ class Records:
             self.budgets.append(max((self.stored.budgets.get(key, 0.0) for key in stored_keys), default=0.0))
 
     @staticmethod
-    def read(results: Results, study: str) -> "Records":
+    def read(results: Results, study: str, part: str | None = None) -> "Records":
+        """Of one part, or else of the whole study."""
+        plan = Plan.read(results.plan(study))
+        if part is not None or not plan.parts:
+            return Records(
+                plan.of(part or ""), Prepared.read(results.prepared(study, part or "")), results.store(study)
+            )
+        parts = {part: Prepared.read(results.prepared(study, part)) for part in plan.parts}
+        names = {part: iter(prepared.points) for part, prepared in parts.items()}
+        setups = {name: setup for prepared in parts.values() for name, setup in prepared.setups.items()}
         return Records(
-            Plan.read(results.plan(study)), Prepared.read(results.prepared(study)), results.store(study)
+            plan,
+            Prepared(setups, [next(names[point.part]) for point in plan.points], {}),
+            results.store(study),
         )
 
     def setup(self, index: int) -> Setup:
         return self.prepared.setups[self.prepared.points[index]]
 
     def parts(self, index: int) -> tuple[dict[str, Any], dict[str, Any]]:
-        return point_parts(self.plan.points[index]), self._contexts[self.prepared.points[index]]
+        return point_parts(self.plan.points[index], self.plan), self._contexts[self.prepared.points[index]]
 
     def weigh(self, histories: Sequence[Sequence[Launch]] | None = None) -> list[Evidence]:
         return weigh(self.plan, self.histories if histories is None else histories)
@@ -54,10 +76,9 @@ class Records:
         """What keeps a point from being launched, in the shape of a launch."""
         point = self.plan.points[index]
         if not point.cpus:
-            machine = f"{self.plan.machine['cores']} cores and {self.plan.machine['cpus']} hardware threads"
-            return Launch("skipped", f"needs {point.workers} cores; the machine has {machine}")
-        if point.workers > cores:
-            return Launch("skipped", f"needs {point.workers} cores; --cores gave {cores}")
+            return Launch("skipped", point.obstacle or "it needs other CPUs than this machine has")
+        if point.workers_per_node > cores:
+            return Launch("skipped", f"needs {point.workers_per_node} cores; --cores gave {cores}")
         problem = self.setup(index).build.problem
         return Launch("failed", problem) if problem else None
 

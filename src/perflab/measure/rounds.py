@@ -9,7 +9,7 @@ from dataclasses import replace
 from perflab.measure.evidence import BAD, Evidence
 from perflab.measure.progress import Progress, duration
 from perflab.measure.records import Records
-from perflab.measure.stopping import bases, launches_wanted
+from perflab.measure.stopping import WHOLE, Shard, bases, launches_wanted
 from perflab.measure.store import Launch, Writer
 from perflab.study.grid import describe
 
@@ -19,7 +19,7 @@ Launching = Callable[[int, int], tuple[Launch, dict[str, object]]]
 
 
 def open_points(
-    records: Records, evidence: list[Evidence], cores: int, run: int, out_of_time: bool
+    records: Records, evidence: list[Evidence], cores: int, run: int, out_of_time: bool, shard: Shard = WHOLE
 ) -> dict[int, int]:
     """The points of the next round, with the launches that each may still need.
 
@@ -35,7 +35,9 @@ def open_points(
     wanted = {}
     for index in filter(can_launch, range(len(evidence))):
         spent = out_of_time or records.budgets[index] >= method.sampling.budget
-        if count := 1 if evidence[index].setback else launches_wanted(method, evidence, index, spent):
+        count = 1 if evidence[index].setback else launches_wanted(method, evidence, index, spent)
+        limit = method.sampling.min_launches if spent else method.sampling.max_launches
+        if count and (evidence[index].setback or shard.has_room(evidence[index], limit)):
             wanted[index] = count
     for index, count in list(wanted.items()):
         retry = evidence[index].setback  # until that succeeds, there is nothing to compare
@@ -45,14 +47,19 @@ def open_points(
 
 
 def run_rounds(
-    records: Records, cores: int, writer: Writer, launching: Launching, end_round: Callable[[], None]
+    records: Records,
+    cores: int,
+    writer: Writer,
+    launching: Launching,
+    end_round: Callable[[], None],
+    shard: Shard = WHOLE,
 ) -> None:
     plan, stored, sampling = records.plan, records.stored, records.plan.method.sampling
     progress = Progress(plan.study, sampling.budget)
     warm: set[int] = set()
     reported: set[int] = set()
     outputs: dict[int, str] = {}  # of each point's last launch; an answer may prove wrong later
-    number, unfinished = stored.last_round, _unfinished(records, cores, writer)
+    number, unfinished = stored.last_round, _unfinished(records, cores, writer) if shard == WHOLE else {}
 
     def report(index: int, launch: Launch | None) -> None:
         if launch and launch.status in BAD and launch.run == writer.run and index not in reported:
@@ -64,14 +71,17 @@ def run_rounds(
                 )
 
     while True:
+        if shard != WHOLE:
+            records.refresh()
+            writer.run = records.stored.run_of(writer.shared_run)
         evidence = records.weigh()
         for index, item in enumerate(evidence):
             report(index, item.setback)
         out_of_time = progress.elapsed >= sampling.budget
-        wanted = unfinished or open_points(records, evidence, cores, writer.run, out_of_time)
+        wanted = unfinished or open_points(records, evidence, cores, writer.run, out_of_time, shard)
         if not wanted:
             break
-        number, unfinished = number + (not unfinished), {}
+        number, unfinished = number if unfinished else shard.next_round(number), {}
         lacking = [index for index in wanted if len(evidence[index].valid) < sampling.min_launches]
         required = {*lacking, *(base for index in lacking for base in bases(plan.points[index]))}
         progress.begin_round(wanted, sum(sampling.min_launches - len(evidence[i].valid) for i in lacking))
@@ -96,7 +106,7 @@ def run_rounds(
             report(index, launch)
         end_round()
 
-    if out_of_time and (cut_short := open_points(records, evidence, cores, writer.run, False)):
+    if out_of_time and (cut_short := open_points(records, evidence, cores, writer.run, False, shard)):
         writer.add_budget(sampling.budget, [records.keys[index] for index in cut_short])
         progress.say(f"the budget of {sampling.budget:g} s is spent")
     if len(reported) > _SHOWN_FAILURES:

@@ -2,10 +2,31 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from perflab.measure.evidence import Evidence, deciding_metrics
 from perflab.measure.plan import Point
 from perflab.study.schema import Method
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One of the jobs that share a study. It makes the rounds that leave `index` when divided by `count`."""
+
+    index: int = 0
+    count: int = 1
+
+    def next_round(self, last: int) -> int:
+        return last + 1 + (self.index - last - 1) % self.count
+
+    def has_room(self, evidence: Evidence, launches: int) -> bool:
+        """Within its share of so many. Shards cannot see each other's launches in progress, but can rely on this."""
+        share = len(range(self.index, launches, self.count))
+        own = [launch.disturbed for launch in evidence.valid if launch.round % self.count == self.index]
+        return self.count == 1 or (own.count(False) < share and len(own) < 2 * share)
+
+
+WHOLE = Shard()
 
 
 def bases(point: Point) -> list[int]:

@@ -13,7 +13,8 @@ from perflab import __version__
 from perflab.errors import LabError
 from perflab.files import digest
 
-FORMAT = 1
+FORMAT = 2
+VALUE = "1"  # the unit of what a workload found, which is neither a time nor a rate
 _SYNC_INTERVAL = 5.0  # seconds of launches that a power cut may cost; a kill costs none
 Context = dict[str, Any]
 
@@ -26,6 +27,7 @@ class Launch:
     samples: dict[str, list[float]] = field(default_factory=dict)
     calls: int = 1  # behind each sample
     answer: str | None = None
+    exhibit: dict[str, Any] | None = None  # the curves and picture of its Findings
     cpus: list[int] = field(default_factory=list)  # on which it was seen to be allowed
     foreign_load: float | None = None  # CPUs' worth
     disturbed: bool = False
@@ -33,7 +35,7 @@ class Launch:
     elapsed: float = 0.0
     round: int = 0
     seed: int = 0
-    run: int = 0  # its file's place in the store; not stored
+    run: int = 0  # its run's place in the store; not stored
 
 
 @dataclass
@@ -41,6 +43,9 @@ class Stored:
     """The content of a study's store."""
 
     runs: int = 0
+    shared_runs: dict[str, int] = field(
+        default_factory=dict
+    )  # those of several jobs, by the name in their files
     last_round: int = 0
     last_plan: str = ""  # what the run of that round was measuring
     interrupted: bool = False  # in the middle of that round
@@ -50,6 +55,10 @@ class Stored:
     units: dict[str, str] = field(default_factory=dict)  # of the rates that functions report
     outputs: set[str] = field(default_factory=set)  # files that the workload was seen to write
     budgets: dict[tuple[str, str], float] = field(default_factory=dict)  # the largest that a point outlasted
+
+    def run_of(self, name: str | None) -> int:
+        """The number of the run to which a new file belongs."""
+        return self.shared_runs.get(name or "", self.runs + 1)
 
 
 def without(context: Context, outputs: Collection[str]) -> Context:
@@ -66,16 +75,17 @@ def listing(folder: Path) -> dict[str, int]:
 def read_store(folder: Path) -> Stored:
     stored = Stored()
     for name in listing(folder):
-        stored.runs += 1
         with (folder / name).open("rb") as lines:
-            plan = ""
+            plan, run = "", 0
             for number, line in enumerate(lines, 1):
                 try:
                     record = json.loads(line)
                     if number == 1:
-                        plan = _read_header(record, folder / name)
+                        plan, run = _read_header(record, folder / name), stored.run_of(record.get("run"))
+                        stored.runs = max(stored.runs, run)
+                        stored.shared_runs |= {record["run"]: run} if record.get("run") else {}
                     else:
-                        _absorb(stored, record, plan)
+                        _absorb(stored, record, plan, run)
                 except (ValueError, KeyError, TypeError, AttributeError):
                     if line.endswith(b"\n") and line.strip():  # otherwise a kill or a full disk cut it short
                         raise LabError(
@@ -92,7 +102,7 @@ def _read_header(record: dict[str, Any], path: Path) -> str:
     return str(record["plan"])
 
 
-def _absorb(stored: Stored, record: dict[str, Any], plan: str) -> None:
+def _absorb(stored: Stored, record: dict[str, Any], plan: str, run: int) -> None:
     if "budget" in record:
         stored.interrupted = False
         for point, context in record["open"]:
@@ -106,7 +116,7 @@ def _absorb(stored: Stored, record: dict[str, Any], plan: str) -> None:
     stored.units |= record.pop("units", {})
     stored.outputs.update(record.pop("wrote", ()))
     ends_round = record.pop("ends_round", False)
-    launch = Launch(**record, run=stored.runs)
+    launch = Launch(**record, run=run)
     stored.launches.setdefault(key, []).append(launch)
     if launch.round >= stored.last_round:
         stored.last_round, stored.last_plan, stored.interrupted = launch.round, plan, not ends_round
@@ -116,13 +126,20 @@ class Writer:
     """Appends to a file of its own, so no lock is needed. The file appears with its first line."""
 
     def __init__(
-        self, folder: Path, stored: Stored, keys: Collection[tuple[str, str]], machine: object
+        self,
+        folder: Path,
+        stored: Stored,
+        keys: Collection[tuple[str, str]],
+        machine: object,
+        shared_run: str = "",
     ) -> None:
-        self.plan, self.run = digest(sorted(point for point, _ in keys)), stored.runs + 1
+        self.plan, self.run = digest(sorted(point for point, _ in keys)), stored.run_of(shared_run)
+        self.shared_run = shared_run
         last = max((int(name[:6]) for name in listing(folder) if name[:6].isdecimal()), default=0)
         when = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         self._path = folder / f"{last + 1:06}-{when}-{secrets.token_hex(3)}.jsonl"
         self._header = {"format": FORMAT, "perflab": __version__, "plan": self.plan, "machine": machine}
+        self._header |= {"run": shared_run} if shared_run else {}
         self._file: int | None = None
         self._synced = time.monotonic()
         self._explained: set[str] = set()
@@ -137,7 +154,8 @@ class Writer:
             if value not in self._explained:
                 self._explained.add(value)
                 more[f"{name}_parts"] = explanation
-        record |= {name: getattr(launch, name) for name in Launch.__slots__ if name != "run"}
+        record |= {name: getattr(launch, name) for name in Launch.__slots__ if name not in ("run", "exhibit")}
+        more["exhibit"] = launch.exhibit
         self._append(record | {name: value for name, value in more.items() if value})
 
     def add_budget(self, seconds: float, still_open: list[tuple[str, str]]) -> None:

@@ -18,10 +18,13 @@ from perflab.study.rules import check_files, check_study
 
 CALIBRATION = "calibration"
 RESERVED_NAMES = "store", "logs", "cache", CALIBRATION, "machine.json", "calibration.json", "report.html"
+_BY_DEPTH: list[type[schema.Section]] = [schema.Config, schema.Slurm, schema.Study]
 _SECTIONS: dict[str, type[schema.Section]] = {
     "sampling": schema.Sampling,
     "check": schema.Check,
     "metrics": schema.Metric,
+    "figures": schema.Figure,
+    "slurm": schema.Slurm,
 }
 
 
@@ -67,6 +70,8 @@ def read_config(path: Path) -> tuple[Path, list[Definition]]:
     except ValidationError as error:
         problems = sorted(error.errors(include_url=False), key=lambda p: p["type"] != "extra_forbidden")
         raise LabError(f"{path}: {_explain(problems[0], document)}") from None
+    for study in config.studies.values():
+        study.slurm = config.slurm.model_copy(update=study.slurm.model_dump(exclude_none=True))
     definitions = [Definition(name, path, study) for name, study in config.studies.items()]
     for definition in definitions:
         with definition.errors_named():
@@ -90,9 +95,7 @@ def _explain(problem: Any, document: Any) -> str:
         del place[3]
     key, given = ".".join(map(str, place)), problem["input"]
     if problem["type"] == "extra_forbidden":
-        section = (
-            schema.Config if len(place) == 1 else schema.Study if len(place) == 3 else _SECTIONS[place[2]]
-        )
+        section = _SECTIONS[place[2]] if len(place) > 3 else _BY_DEPTH[len(place) - 1]
         return f"{key}: unknown key; {suggest(place[-1], section.model_fields)}"
     if problem["type"] == "missing":
         return f"{key}: this key is required"

@@ -4,9 +4,12 @@ import ast
 import math
 import operator
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
 import simpleeval
+
+from perflab.study import sizing
 
 MAX_LENGTH = 1000  # of an expression, and of a string or list that it makes
 _MAX_BITS = 256
@@ -19,6 +22,7 @@ _SYNTAX = (
         ast.Subscript,
         ast.Attribute,
         ast.Load,
+        ast.keyword,
         ast.boolop,
         ast.operator,
         ast.unaryop,
@@ -60,6 +64,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         name: getattr(math, name)
         for name in ("sqrt", "cbrt", "log", "log2", "log10", "exp", "ceil", "floor", "gcd")
     },
+    **{
+        f.__name__: f
+        for f in (sizing.side_length_to_fill_memory, sizing.calculate_time_steps, sizing.scaled_time_steps)
+    },
     "round": lambda number, digits=None: (
         round(number) if digits is None else _arithmetic(round, 99)(number, digits)
     ),
@@ -94,6 +102,9 @@ class Expression:
 
     def __call__(self, names: Mapping[str, Any]) -> Any:
         self._evaluator.names = names
+        self._evaluator.functions["side_length_to_fill_memory"] = partial(
+            sizing.side_length_to_fill_memory, names
+        )
         try:
             result = self._evaluator.eval(self.text, self._tree)
             for item in result if isinstance(result, list | tuple) else [result]:

@@ -16,7 +16,8 @@ from perflab.study.schema import Study
 from perflab.study.values import Value
 
 MAX_POINTS = 100_000
-MEANINGFUL = "threads", "ranks", "schedule", "binding", "device"
+SCALED = "threads", "ranks", "nodes"
+MEANINGFUL = *SCALED, "schedule", "binding", "device", "node_type"
 _SCHEDULE = re.compile(r"((non)?monotonic:)?(static|dynamic|guided|auto)( ?, ?0*[1-9]\d*)?", re.IGNORECASE)
 
 
@@ -60,7 +61,7 @@ def thread_counts(word: str, machine: Machine) -> list[int]:
     )
 
 
-def expand(study: Study, machine: Machine) -> list[GridPoint]:
+def expand(study: Study, machine: Machine, gpu_memory: int = 0) -> list[GridPoint]:
     grids = [{name: _values(name, axis, machine) for name, axis in grid.items()} for grid in study.grid]
     require_few_enough(sum(math.prod(map(len, grid.values())) for grid in grids))
     labelled: dict[str, set[str]] = {}
@@ -68,7 +69,7 @@ def expand(study: Study, machine: Machine) -> list[GridPoint]:
         for name, values in grid.items():
             labelled.setdefault(name, set()).update(v.label for v in values if v.label != v.text)
     evaluate = _Evaluator(study, labelled)
-    constants, axes = {**CONSTANTS, "machine": machine.facts()}, study.axes
+    constants, axes = {**CONSTANTS, "machine": machine.facts() | {"gpu_memory": gpu_memory}}, study.axes
     points: dict[tuple[str, ...], GridPoint] = {}
     for grid in grids:
         for combination in itertools.product(*grid.values()):
@@ -136,12 +137,17 @@ class _Evaluator:
             if name in values and (problem := _misuse(name, values[name])):
                 key = "derive" if name in self._study.derive else "grid" if labels.get(name) else "params"
                 raise KeyedError(f"{key}.{name}", problem)
+        if "nodes" in values and ("ranks" not in values or values["ranks"].typed % values["nodes"].typed):
+            raise KeyedError(
+                "grid",
+                f"ranks, which counts those of all nodes, must be a multiple of nodes at {describe(labels)}",
+            )
         return GridPoint(labels, values, work, bool(result("expect_wrong", False)))
 
 
 def _misuse(name: str, value: Value) -> str | None:
     number = value.typed
-    if name in ("threads", "ranks") and not (str(value.text).isdecimal() and int(number) > 0):
+    if name in SCALED and not (str(value.text).isdecimal() and int(number) > 0):
         return (
             f"{value.text} is not a count; give whole numbers from 1, or `auto` or `all` for the whole axis"
         )

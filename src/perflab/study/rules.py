@@ -10,6 +10,7 @@ import perflab
 from perflab.errors import suggest
 from perflab.study import columns, template
 from perflab.study.expressions import CONSTANTS, Expression
+from perflab.study.figures import check_figures
 from perflab.study.grid import MEANINGFUL, KeyedError, at_key, require_few_enough
 from perflab.study.schema import Study
 from perflab.timers.model import OWN, REGION, THREAD
@@ -32,9 +33,25 @@ def check_study(study: Study) -> None:
     _check_names(study)
     _used_names(study)
     _check_judgement(study)
+    _check_nodes(study)
+    check_figures(study)
+
+
+def _check_nodes(study: Study) -> None:
+    for name in (name for name in ("nodes", "node_type") if name in study.derive):
+        raise KeyedError(
+            f"derive.{name}",
+            f"jobs are asked for before anything is derived; make {name} an axis or a parameter",
+        )
+    for text in (text for text in study.given("nodes") if text and not (text.isdecimal() and int(text))):
+        raise KeyedError("grid.nodes", f"{text} is not a number of nodes")
+    if study.build and "exe" not in template.placeholders(study.build) and len(study.given("node_type")) > 1:
+        raise KeyedError("build", "each node type would overwrite the others' program; write to {exe}")
 
 
 def check_files(study: Study, folder: Path) -> None:
+    if study.conda and not (folder / study.conda).is_file():
+        raise KeyedError("conda", f"there is no file {study.conda} in {folder}")
     _check_sources(study, folder)
     if study.target:
         _check_function(study, folder, _used_names(study))
@@ -164,7 +181,9 @@ def _check_function(study: Study, folder: Path, used: set[str]) -> None:
             raise KeyedError(
                 "function", f"{name} needs {required}, which is no axis, parameter or derived value"
             )
-    for unknown in sorted(given - {*positional, "binding", *used - {*MEANINGFUL}}) if study.kernel else ():
+    for unknown in (
+        sorted(given - {*positional, "binding", "node_type", *used - {*MEANINGFUL}}) if study.kernel else ()
+    ):
         key = "grid" if unknown in study.axes else "params" if unknown in study.params else "derive"
         raise KeyedError(
             f"{key}.{unknown}", f"{study.kernel} has no such parameter; {suggest(unknown, positional)}"

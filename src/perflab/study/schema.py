@@ -38,6 +38,26 @@ def _duration(text: object) -> float:
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, str(text)))
 
 
+def _wall_time(text: object) -> float:
+    """A bare number would be minutes to Slurm, and seconds elsewhere in a config."""
+    if match := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", str(text)):
+        return float(
+            sum(
+                int(part or 0) * unit for part, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True)
+            )
+        )
+    if not str(text)[-1:].isalpha():
+        raise ValueError(f"{text} is ambiguous; write a time as 90m, 2h or 01:30:00")
+    return _duration(text)
+
+
+def _named_figures(node: object) -> object:
+    """A list gives names alone, and so does a key with nothing after it."""
+    if not isinstance(node, dict):
+        return {str(name): {} for name in (node if isinstance(node, list) else [node])}
+    return {name: options or {} for name, options in node.items()}
+
+
 def parse_share(text: object) -> float:
     match = re.fullmatch(rf"{_NUMBER} ?(%?)", str(text))
     if not match or (not match[2] and float(match[1]) > 1):
@@ -171,6 +191,33 @@ class Check(Section):
     atol: float = Field(default=0.0, ge=0)
 
 
+class Figure(Section):
+    kind: str | None = None
+    """By default the figure's name, or `metric` if it has one."""
+    metric: str | None = None
+    x: str | None = None
+    y: str | None = None
+    """The rows of a heatmap."""
+    colour: str | None = None
+    panels: Words = []
+    """Axes whose values get panels of their own."""
+    log: bool | None = None
+    """Whether values are on a logarithmic scale."""
+
+
+class Slurm(Section):
+    """What jobs ask for under --profile slurm."""
+
+    partition: Word | None = None
+    account: Word | None = None
+    qos: Word | None = None
+    constraint: Word | None = None
+    gpus: Word | None = None
+    """Of each node: a number, or type:number."""
+    time: Annotated[float, Field(gt=0, le=1e8), *_loosely(_wall_time, _SCALAR)] | None = None
+    """The limit of each job, such as 2h or 02:00:00."""
+
+
 class Method(Section):
     """How each point is run and judged."""
 
@@ -219,13 +266,31 @@ class Study(Method):
     """Axis values that each point is compared with."""
     expect_wrong: Word | None = None
     """True at the points whose wrong answer does not fail the run."""
+    figures: Annotated[dict[str, Figure], BeforeValidator(_named_figures)] = {}
+    """Further figures, and options for the usual ones, by name."""
+    slurm: Slurm = Field(default_factory=Slurm)
+    """Overrides the config's."""
+    shards: int = Field(default=1, ge=1, le=100)
+    """On Slurm, how many jobs share the rounds."""
+    conda: str | None = None
+    """Under --sdm conda, the environment file to measure in, instead of the lab's own."""
 
     @property
     def axes(self) -> list[str]:
         return list(dict.fromkeys(axis for grid in self.grid for axis in grid))
 
+    def given(self, name: str) -> list[str]:
+        """The values of a name that are known without a machine, as typed; empty text where a grid has none."""
+        fixed = [self.params[name]] if name in self.params else []
+        axes = [grid.get(name, fixed) for grid in self.grid]
+        texts = (
+            [axis] if isinstance(axis, str) else [str(value.text) for value in axis] or [""] for axis in axes
+        )
+        return list(dict.fromkeys(text for some in texts for text in some))
+
 
 class Config(Section):
     results: str = "results"
     """The folder for results, relative to where the lab is started."""
+    slurm: Slurm = Field(default_factory=Slurm)
     studies: dict[str, Study] = Field(min_length=1)

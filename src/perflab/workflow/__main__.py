@@ -1,4 +1,4 @@
-"""Runs one step of the workflow: `python -m perflab.workflow STEP LOG RESULTS ARGUMENTS...`."""
+"""Runs one step of the workflow: `python -m perflab.workflow STEP RESULTS ARGUMENTS... LOG`."""
 
 import gc
 import logging
@@ -16,7 +16,8 @@ from perflab.workflow import steps
 _TIMED = "calibrate", "measure"
 
 
-def main(step: str, log_file: str, results: str, *arguments: str) -> int:
+def main(step: str, results: str, *words: str) -> int:
+    *arguments, log_file = words
     # A Snakemake that is killed leaves its jobs running. This one stops as if interrupted.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:

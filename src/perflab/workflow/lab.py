@@ -1,31 +1,40 @@
 """One invocation of Snakemake, as the Snakefile sees it."""
 
 import fcntl
+import json
 import os
 import re
-import shlex
+import secrets
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from perflab.errors import LabError, log_to_terminal, one_line, suggest
-from perflab.files import digest
-from perflab.hardware.record import detect
+from perflab.files import digest, file_digest
 from perflab.measure.identity.keys import surroundings
 from perflab.measure.layout import Results
 from perflab.measure.plan import make_plan
 from perflab.measure.turns import wait_for
 from perflab.study.config import Definition, read_config
-from perflab.workflow.freshness import reported_studies, stale_machine_steps, stale_study_steps
-from perflab.workflow.steps import FIGURES
+from perflab.workflow.environments import environment_of
+from perflab.workflow.freshness import (
+    expected_record,
+    read_if_there,
+    reported_studies,
+    stale_machine_steps,
+    stale_study_steps,
+)
+from perflab.workflow.jobs import Jobs
 
 CONFIG_VARIABLE = "PERFLAB_CONFIG"  # `perflab run` keeps the file from Snakemake's own YAML reader
 WHOLE_MACHINE = 1_000_000  # units of the resource `machine`, of which a job that is not timed takes one
 _DRAWING_RULES = "redraw", "figure", "report"
+_INVOCATION = "PERFLAB_INVOCATION"
 _SIGNALS = Path(".snakemake/perflab")
 
 
@@ -47,7 +56,7 @@ def read_configs(paths: list[Path], override: object = None) -> tuple[Results, d
 
 
 @contextmanager
-def _errors_end_the_run() -> Iterator[None]:
+def errors_end_the_run() -> Iterator[None]:
     """Snakemake would wrap any exception in a traceback."""
     try:
         yield
@@ -57,24 +66,73 @@ def _errors_end_the_run() -> Iterator[None]:
         os._exit(1)
 
 
+@dataclass(frozen=True)
+class Invocation:
+    """What a cluster's jobs, which read the Snakefile again, could not find out for themselves."""
+
+    name: str
+    on_slurm: bool
+    surroundings: dict[str, str]  # by study
+
+
 class Lab:
     """Snakemake knows its targets only after the Snakefile is read, so all that depends on them is lazy."""
 
-    def __init__(self, workflow: Any, default_config: Path) -> None:
+    def __init__(self, workflow: Any) -> None:
+        shipped = Path(str(workflow.current_basedir)).absolute().parent
+        default_config, self.environments = shipped / "config" / "config.yaml", shipped / "envs"
         self._workflow, self._started = workflow, time.time()
         self._given = [
             *filter(None, [os.environ.get(CONFIG_VARIABLE)]),
             *workflow.config_settings.configfiles,
         ]
         override = workflow.config_settings.config.get("results")
-        with _errors_end_the_run():
+        with errors_end_the_run():
             self.results, self.studies = read_configs([*map(Path, self._given)] or [default_config], override)
-        self.figures, self.python = FIGURES, shlex.quote(sys.executable)
+        self.has_config = bool(self._given)
+        self.in_conda = any(
+            method.name == "CONDA" for method in workflow.deployment_settings.deployment_method
+        )
+        if not workflow.is_main_process:
+            os.environ["PERFLAB_PARENT"] = str(os.getpid())
         workflow.register_resource("machine", WHOLE_MACHINE)
         log_to_terminal()
 
+    @cached_property
+    def invocation(self) -> Invocation:
+        workflow = self._workflow
+        if not workflow.is_main_process and _INVOCATION in os.environ:
+            return Invocation(**json.loads(os.environ[_INVOCATION]))
+        # A dry run hides its executor, but only a remote one is given default resources.
+        on_slurm = workflow.non_local_exec or (
+            workflow.dryrun and bool(workflow.resource_settings.default_resources)
+        )
+        found = {}
+        for study, definition in self.studies.items():
+            found[study] = surroundings(definition.study, definition.folder)
+            if self.in_conda and (file := environment_of(definition, self.environments)).is_file():
+                found[study] += file_digest(file)
+        invocation = Invocation(secrets.token_hex(6), bool(on_slurm), found)
+        if on_slurm:
+            os.environ[_INVOCATION] = json.dumps(vars(invocation))
+            os.environ.setdefault(
+                "SBATCH_MEM_PER_NODE", "0"
+            )  # all of it, which the plugin has no way to ask for
+        return invocation
+
+    @cached_property
+    def jobs(self) -> Jobs:
+        return Jobs(
+            self.studies,
+            self.invocation.on_slurm,
+            file_digest(self.environments / "measure.yaml") if self.in_conda else "",
+        )
+
     @property
     def cores(self) -> int:
+        """That a point may have on one node."""
+        if self.invocation.on_slurm:
+            return WHOLE_MACHINE
         return int(self._workflow.resource_settings.cores or os.cpu_count() or 1)
 
     @cached_property
@@ -88,10 +146,10 @@ class Lab:
         ]
         return bool(wanted) and all(path.parent.name == "figures" or path.name in drawn for path in wanted)
 
-    def _frozen(self, study: str) -> bool:
+    def frozen(self, study: str) -> bool:
         """Whether a study is only being redrawn, and so must not be measured whatever has changed."""
         return self._redrawing and (
-            self.results.summary(study).exists() or self.results.manifest(study).exists()
+            self.results.summary(study).exists() or bool(self.results.manifests(study))
         )
 
     @cached_property
@@ -100,36 +158,53 @@ class Lab:
 
     @cached_property
     def _stale(self) -> set[tuple[str, str]]:
-        """Steps, each with its study."""
+        """Steps, each with its study or its site."""
         if not self._workflow.is_main_process:
             return set()
-        with _errors_end_the_run():
+        with errors_end_the_run():
             stale = self._find_stale_steps()
             if self._workflow.dryrun:
                 return stale
             os.environ["PERFLAB_PARENT"] = str(os.getpid())
-            # Snakemake's own lock would outlive a kill; this one does not.
-            self.results.root.mkdir(parents=True, exist_ok=True)
-            lock = os.open(self.results.root / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
-            waited = wait_for(lock, fcntl.LOCK_EX, f"waiting for another run on {self.results.root}")
-            return self._find_stale_steps() if waited else stale
+            return self._find_stale_steps() if self._wait_for_other_runs() else stale
+
+    def _wait_for_other_runs(self) -> bool:
+        """Snakemake's own lock would outlive a kill; this one does not. The store is safe without it."""
+        self.results.root.mkdir(parents=True, exist_ok=True)
+        lock = os.open(self.results.root / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            return wait_for(lock, fcntl.LOCK_EX, f"waiting for another run on {self.results.root}")
+        except OSError:  # a cluster's file system that has no locks
+            return False
 
     def _find_stale_steps(self) -> set[tuple[str, str]]:
-        machine = detect()
-        stale = {(step, "") for step in stale_machine_steps(self.results, machine, self.cores)}
-        if reported_studies(self.results) != self.reported:
+        results, jobs = self.results, self.jobs
+        machines = {
+            site: expected_record(read_if_there(results.machine(site)), jobs.request(site))
+            for site in jobs.sites
+        }
+        stale = {
+            (step, site)
+            for site, machine in machines.items()
+            for step in stale_machine_steps(results, site, machine, self.cores)
+        }
+        if reported_studies(results) != self.reported:
             stale.add(("report", ""))
         for study, definition in self.studies.items():
-            if not self._frozen(study):
-                definition.check_files()
-                steps = stale_study_steps(
-                    self.results, definition, machine, self.cores, self.surroundings(study)
-                )
-                stale |= {(step, study) for step in steps}
-                if (
-                    "plan" in steps
-                ):  # an error in an expression should end the run before anything has started
-                    make_plan(definition, machine)
+            if self.frozen(study):
+                continue
+            definition.check_files()
+            parts = jobs.parts(study)
+            steps = stale_study_steps(
+                results, definition, parts, machines, self.cores, self.invocation.surroundings[study]
+            )
+            stale |= {(step, study) for step in steps}
+            # A mistake should end the run before anything has started.
+            records = {part.node_type: machines[part.site] for part in parts.values()}
+            if "plan" in steps and all(records.values()):
+                make_plan(definition, records)
+            for part in parts.values() if steps and jobs.on_slurm else ():
+                part.allocation.require_possible(f"{definition.file}: studies.{study}")
         return stale
 
     def signal(self, step: str, study: str = "") -> str:
@@ -146,33 +221,10 @@ class Lab:
         return str(path)
 
     def definition(self, study: str) -> Definition:
-        with _errors_end_the_run():
+        with errors_end_the_run():
             if study not in self.studies:
                 raise LabError(f"the config has no study {study!r}; {suggest(study, self.studies)}")
         return self.studies[study]
-
-    def surroundings(self, study: str) -> str:
-        definition = self.definition(study)
-        return surroundings(definition.study, definition.folder)
-
-    def calibration(self, study: str) -> list[Path]:
-        """Only the kernels are held against the bandwidth, so other studies do not wait for it."""
-        return [self.results.calibration] if self.definition(study).study.kernel else []
-
-    def measurements(self, study: str) -> list[Path]:
-        results = self.results
-        return (
-            []
-            if self._frozen(study)
-            else [results.plan(study), results.prepared(study), results.manifest(study)]
-        )
-
-    def reported_files(self) -> list[Path]:
-        results, files = self.results, []
-        for study in self.reported:
-            files += [results.summary(study), results.summary(study, "csv"), results.samples(study)]
-            files += [results.figure(study, name, suffix) for name in FIGURES for suffix in ("png", "svg")]
-        return files
 
     def finish(self) -> None:
         """Prints the summaries that this run made, and fails it if a point is bad."""
@@ -182,12 +234,12 @@ class Lab:
         def is_new(path: Path) -> bool:
             return path.exists() and path.stat().st_mtime >= self._started
 
-        studies = [s for s in self.studies if not self._frozen(s) and is_new(self.results.summary(s))]
+        studies = [s for s in self.studies if not self.frozen(s) and is_new(self.results.summary(s))]
         tables = [read_table(self.results, study) for study in studies]
         for table in tables:
             print_study(table)
         if is_new(self.results.report):
             print(f"\nFigures and tables: {self.results.report}", flush=True)
-        with _errors_end_the_run():
+        with errors_end_the_run():
             if bad := [f"{table.unpermitted} in {table.name}" for table in tables if table.unpermitted]:
                 raise LabError(f"there are bad points: {', '.join(bad)}")

@@ -1,5 +1,6 @@
 """What each rule does. A step imports only what it needs, as every job is a process of its own."""
 
+import json
 import logging
 from contextlib import closing
 from dataclasses import replace
@@ -9,30 +10,30 @@ from pathlib import Path
 from perflab.files import read_json, write_json
 from perflab.measure.layout import Results
 
-FIGURES = "time", "speedup", "efficiency", "phases", "placement"
 log = logging.getLogger("perflab")
 
 
-def detect(results: Results) -> None:
+def detect(results: Results, site: str = "", request: str = "{}") -> None:
     from perflab.hardware import record
 
-    machine = record.detect()
-    write_json(results.machine, machine, indent=2)
+    machine = record.detect() | ({"request": asked} if (asked := json.loads(request)) else {})
+    write_json(results.machine(site), machine, indent=2)
     log.info(f"machine: {machine['model']}, {machine['cores']} usable cores")
     for note in record.advice(machine):
         log.info(f"machine: {note}")
 
 
-def calibrate(results: Results, cores: str) -> None:
+def calibrate(results: Results, cores: str, site: str = "") -> None:
     from perflab.measure import calibration, measuring, prepare
     from perflab.measure.launcher import Launcher
     from perflab.measure.plan import make_plan
     from perflab.measure.records import Records
     from perflab.measure.store import Writer
+    from perflab.workflow.cluster import require_same_nodes
 
-    machine = read_json(results.machine)
-    plan = make_plan(calibration.calibration_study(results), machine)
-    store = results.store(plan.study)
+    require_same_nodes(machine := read_json(results.machine(site)))
+    plan = make_plan(calibration.calibration_study(results), {"": machine})
+    store = results.store(plan.study + site)
     records = Records(plan, prepare.prepare(plan, results, None), store)
     writer = Writer(store, records.stored, records.keys, machine)
     measuring.measure(records, measuring.invocations(records, results), writer, Launcher(results), int(cores))
@@ -42,60 +43,73 @@ def calibrate(results: Results, cores: str) -> None:
         "cores": int(cores),
         "machine": machine,
     }
-    write_json(results.calibration, content, indent=2)
+    write_json(results.calibration(site), content, indent=2)
 
 
-def plan(results: Results, study: str, config: str) -> None:
+def plan(results: Results, study: str, config: str, sites: str = '{"": ""}') -> None:
+    """`sites` are by node type."""
     from perflab.measure.plan import make_plan
     from perflab.study.config import read_config
 
     (definition,) = (definition for definition in read_config(Path(config))[1] if definition.name == study)
-    planned = make_plan(definition, read_json(results.machine))
+    planned = make_plan(
+        definition, {name: read_json(results.machine(site)) for name, site in json.loads(sites).items()}
+    )
     planned.write(results.plan(study))
     log.debug(f"{study}: {len(planned.points)} points")
 
 
-def prepare(results: Results, study: str, cores: str, surroundings: str) -> None:
+def prepare(results: Results, study: str, cores: str, surroundings: str, part: str = "") -> None:
     from perflab.measure import measuring, prepare
     from perflab.measure.launcher import Launcher
     from perflab.measure.plan import Plan
     from perflab.measure.records import Records
+    from perflab.workflow.cluster import require_same_nodes
 
-    plan = Plan.read(results.plan(study))
+    plan = Plan.read(results.plan(study)).of(part)
+    require_same_nodes(plan.machine)
     with closing(Launcher(results)) as launcher:
         prepared = replace(prepare.prepare(plan, results, launcher), surroundings=surroundings)
         if plan.method.kernel:
             measuring.warm_caches(
                 Records(plan, prepared, results.store(study)), results, launcher, int(cores)
             )
-    prepared.write(results.prepared(study))
+    prepared.write(results.prepared(study, part))
     log.debug(
         f"{study}: {len(prepared.setups)} distinct sets of files, {len(prepared.watched)} paths watched"
     )
 
 
-def measure(results: Results, study: str, cores: str) -> None:
+def measure(
+    results: Results, study: str, cores: str, site: str = "", part: str = "", shard: str = "", run: str = ""
+) -> None:
+    """`run` names the invocation, which the shards of a part share."""
     from perflab.measure import calibration, measuring
     from perflab.measure.launcher import Launcher
     from perflab.measure.records import Records, count_bad
+    from perflab.measure.stopping import WHOLE, Shard
     from perflab.measure.store import Writer, listing
+    from perflab.workflow.cluster import require_same_nodes
 
-    records, store = Records.read(results, study), results.store(study)
+    records, store = Records.read(results, study, part), results.store(study)
     plan = records.plan
-    roofline = read_json(results.calibration) if plan.method.kernel else {"bandwidth": {}}
+    require_same_nodes(plan.machine, max((point.nodes for point in plan.points), default=1))
+    roofline = read_json(results.calibration(site)) if plan.method.kernel else {"bandwidth": {}}
     launcher = Launcher(results, partial(calibration.roofline_hint, roofline))
-    writer = Writer(store, records.stored, records.keys, plan.machine)
-    measuring.measure(records, measuring.invocations(records, results), writer, launcher, int(cores))
+    writer = Writer(store, records.stored, records.keys, plan.machine, run + part if shard else "")
+    share = Shard(int(shard[1:]), plan.shards) if shard else WHOLE
+    measuring.measure(records, measuring.invocations(records, results), writer, launcher, int(cores), share)
     manifest = {
         "cores": int(cores),
         "needs_cores": min(
-            (p.workers for p in plan.points if p.cpus and p.workers > int(cores)), default=None
+            (p.workers_per_node for p in plan.points if p.cpus and p.workers_per_node > int(cores)),
+            default=None,
         ),
         "bad": count_bad(plan, records.setbacks(records.weigh(), int(cores))),
         "outputs": sorted(str(plan.folder / name) for name in records.stored.outputs),
         "store": listing(store),
     }
-    write_json(results.manifest(study), manifest, indent=2)
+    write_json(results.manifest(study, part, shard), manifest, indent=2)
 
 
 def reduce(results: Results, study: str) -> None:
@@ -104,20 +118,24 @@ def reduce(results: Results, study: str) -> None:
     from perflab.measure.records import Records
 
     records = Records.read(results, study)
-    write_tables(Summary(records, read_json(results.manifest(study))["cores"]), records.plan, results)
+    cores = read_json(max(results.manifests(study), key=lambda path: path.stat().st_mtime))["cores"]
+    write_tables(Summary(records, cores), records.plan, results)
     log.debug(f"{study}: reduced {sum(map(len, records.histories))} launches")
 
 
-def figure(results: Results, study: str, name: str) -> None:
-    from perflab.analysis.figures import draw
+def figure(results: Results, study: str, name: str, options: str = "null") -> None:
+    """Without `options` from a config, those that the study was reduced with."""
+    from perflab.analysis.figures.drawing import draw
     from perflab.analysis.tables import read_table
 
-    draw(read_table(results, study), name, [results.figure(study, name, suffix) for suffix in ("png", "svg")])
+    table, given = read_table(results, study), json.loads(options)
+    paths = [results.figure(study, name, ending) for ending in ("png", "svg")]
+    draw(table, name, table.figures.get(name, {}) if given is None else given, paths)
     log.debug(f"{study}: drew {name}")
 
 
 def report(results: Results, *studies: str) -> None:
-    from perflab.analysis.report import write_report
+    from perflab.analysis.report.page import write_report
 
-    write_report(results, studies, FIGURES)
+    write_report(results, studies)
     log.debug(f"wrote {results.report}")

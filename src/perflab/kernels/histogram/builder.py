@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from perflab.kernels.arguments import array, one_of, whole
+from perflab.kernels.arguments import Unsuitable, array, is_cuda, one_of, whole
 from perflab.kernels.histogram import original, phases, preparation
 from perflab.kernels.histogram.batch import build_batch
 from perflab.kernels.histogram.inputs import counts_up, misfit, refuse
@@ -46,14 +46,34 @@ class HistogramBuilder:
         variant: str = "tuned",
         schedule: str = "static",
         root_index: bool = True,
+        device: str = "cpu",
     ) -> None:
         self.threads, self._schedule = whole("threads", threads), parse_schedule(schedule)
         self._original = original.VARIANTS.get(one_of("variant", variant, VARIANTS))
-        table = (
-            bins if isinstance(bins, Prepared) else prepare(bins, missing, variant, root_index, self.threads)
-        )
-        self._table, self.offsets = table, read_only(table.slots.offsets)
-        self._shape, line = (int(self.offsets[-1]), 2), CACHE_LINE // 16
+        self._lock, self._on_gpu = threading.Lock(), None
+        self._kernels: dict[tuple[bool, int], Callable[..., int]] = {}
+        if is_cuda(device):
+            from perflab.kernels.histogram.gpu.table import DeviceTable
+
+            if self._original:
+                raise Unsuitable(f"the variant {variant} runs on the CPU only")
+            self._on_gpu, self.threads = DeviceTable(Table(bins, missing)), 1
+            offsets, self._rows = self._on_gpu.offsets, bins.shape[0]
+        else:
+            self._table = (
+                bins
+                if isinstance(bins, Prepared)
+                else prepare(bins, missing, variant, root_index, self.threads)
+            )
+            offsets, self._rows = self._table.slots.offsets, self._table.rows
+        self.offsets, self._shape = read_only(offsets), (int(offsets[-1]), 2)
+        self._usual = (self._rows, 2), (8, 4), (4,), self._shape, (16, 8)
+        self._least_rows = [-math.inf]  # for each size of team
+        if not self._on_gpu:
+            self._make_room()
+
+    def _make_room(self) -> None:
+        table, line = self._table, CACHE_LINE // 16
         segments = max(len(layout.bounds) for layout in (table.layout, table.index) if layout)
         self._space = Workspace(
             table.slots.folds,
@@ -64,10 +84,7 @@ class HistogramBuilder:
             tally=phases.new_tally(self.threads),
         )
         self._per_row = max(1.0, table.updates / max(1, table.rows))
-        self._least_rows = [-math.inf, *map(self._rows_for, range(2, self.threads + 1))]
-        self._usual = (table.rows, 2), (8, 4), (4,), self._shape, (16, 8)
-        self._kernels: dict[tuple[bool, int], Callable[..., int]] = {}
-        self._lock = threading.Lock()
+        self._least_rows += map(self._rows_for, range(2, self.threads + 1))
 
     def build(self, gradients: Array, rows: Array | None = None, out: Array | None = None) -> Array:
         """float64 `[slots, 2]`, with a bin's sums at `offsets[feature] + bin`.
@@ -131,11 +148,11 @@ class HistogramBuilder:
 
     def seconds(self) -> dict[str, float]:
         """Of all calls so far: zeroing, accumulating, reducing and waiting, and each thread's busy and waiting time."""
-        return phases.seconds(self._space.tally)
+        return {} if self._on_gpu else phases.seconds(self._space.tally)
 
     @cached_property
     def _all_rows(self) -> Array:
-        return np.arange(self._table.rows, dtype=np.uint32)
+        return np.arange(self._rows, dtype=np.uint32)
 
     def _rows_for(self, team: int) -> float:
         """How large a node must be to repay so many threads.
@@ -149,13 +166,14 @@ class HistogramBuilder:
 
     def _kernel(self, is_root: bool, team: int, *node: Array) -> Callable[..., int]:
         """What builds such nodes, given their gradients, rows and sums."""
+        if self._on_gpu:
+            return partial(self._on_gpu.build, is_root)
         table, space = self._table, self._space
         layout, block = (table.index, table.tile) if is_root and table.index else (table.layout, _BLOCK)
         kernel: Callable[..., int]
         if self._original:
-            kernel = partial(
-                original.build, self._original, layout, self._schedule, space.private, space.tally
-            )
+            plain: Any = self._original, layout, self._schedule, space.private, space.tally
+            kernel = partial(original.build, *plain)
         elif team > 1:
             fixed = layout, space, is_root, block, self._schedule, team
             kernel = partial(entry_point(build_together, *fixed, *node), *fixed)
@@ -167,8 +185,8 @@ class HistogramBuilder:
 
     def _gradients(self, gradients: Array) -> Array:
         gradients = array("gradients", gradients, np.float32, 2)
-        if gradients.shape != (self._table.rows, 2):
-            raise ValueError(f"gradients must have the shape {self._table.rows, 2}, not {gradients.shape}")
+        if gradients.shape != (self._rows, 2):
+            raise ValueError(f"gradients must have the shape {self._rows, 2}, not {gradients.shape}")
         return gradients
 
     def _sums(self, out: Array | None, shape: tuple[int, ...]) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from perflab.case import Case, Skip
 from perflab.hardware.processor import this_machine
-from perflab.kernels.arguments import flag, on_cpu, one_of, whole
+from perflab.kernels.arguments import flag, is_cuda, one_of, whole
 from perflab.kernels.cache import cached
 from perflab.kernels.histogram import peers
 from perflab.kernels.histogram.builder import VARIANTS, HistogramBuilder, prepare
@@ -35,8 +35,11 @@ def case(
     threads: int = 1,
     device: str = "cpu",
 ) -> Case:
-    """Builds one node, or all of a tree. As in training, a smaller node comes straight after the root, not after itself."""
-    on_cpu(device)
+    """Builds one node, or all of a tree. A smaller node comes straight after the root, not after itself."""
+    if is_cuda(device):
+        from perflab.kernels.cuda import require_gpu
+
+        require_gpu()
     one_of("variant", variant, [*VARIANTS, *peers.VARIANTS])
     batch, subtraction = whole("batch", batch), flag("subtraction", subtraction)
     source = Source(str(data), rows, features)
@@ -50,6 +53,17 @@ def case(
     if subtraction and (batch > 1 or source.is_record):
         raise Skip("subtraction takes one split at a time, of a tree that was grown here")
     work = {"updates": load.updates}
+    if is_cuda(device):
+        from perflab.kernels.histogram.gpu.case import gpu_case
+
+        if variant not in ("tuned", "xgboost") or batch > 1 or subtraction:
+            raise Skip("on a GPU there are only tuned and xgboost, without batches and subtraction")
+        return replace(
+            gpu_case(source.bins(), load)
+            if variant == "tuned"
+            else peers.xgboost_case(source, load, threads, "cuda"),
+            work=work,
+        )
     if variant in peers.VARIANTS:
         if batch > 1 or subtraction:
             raise Skip("the peers are timed without batches and subtraction")

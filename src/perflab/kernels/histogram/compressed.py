@@ -29,12 +29,17 @@ def cuts(offsets: Array, updates: Array, rows: int, threads: int) -> Array:
     most, done = max(1, int(updates.sum()) // max(1, rows * _ROW_PIECE)), np.cumsum(np.r_[0, updates])
     shares = np.linspace(0, done[-1], min(threads, most) + 1)[1:-1]
     even = np.unique(np.r_[0, np.searchsorted(done, shares), len(updates)])
+    narrow = narrowed(offsets, even, _NARROW)
+    return narrow if len(narrow) - 1 <= most else even
+
+
+def narrowed(offsets: Array, cuts: Array, slots: int) -> Array:
+    """With further cuts, so that no segment has more than so many slots."""
     narrow = [0]
-    for end in even[1:]:
+    for end in cuts[1:]:
         while narrow[-1] < end:
-            reach = np.searchsorted(offsets, offsets[narrow[-1]] + _NARROW, "right") - 1
-            narrow.append(min(end, reach))
-    return np.array(narrow) if len(narrow) - 1 <= most else even
+            narrow.append(min(end, np.searchsorted(offsets, offsets[narrow[-1]] + slots, "right") - 1))
+    return np.array(narrow)
 
 
 def allocate(offsets: Array, updates: Array, rows: int, features: Array, narrow: bool) -> CompressedRows:

@@ -11,6 +11,7 @@ import json
 import os
 import re
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -141,14 +142,17 @@ def _lightgbm(source: Source, load: Workload, threads: int, by_column: bool) -> 
     return _replayed(load, builder, check)
 
 
-def _xgboost(source: Source, load: Workload, threads: int) -> Case:
+def xgboost_case(source: Source, load: Workload, threads: int, device: str = "cpu") -> Case:
     """Reads its own timers, in trees that are steered to build just this node.
 
     The root's timer leaves out the reduction over threads. A child's takes in the subtraction for its sibling.
+    On a GPU, PyTorch's profiler gives the time of its histogram kernel alone.
     """
     with from_extra("peers"):
         import xgboost
 
+    if device == "cuda" and not (xgboost.build_info()["USE_CUDA"] and find_spec("torch")):
+        raise Skip("on a GPU, XGBoost needs its CUDA build, and PyTorch for the profiler")
     (pairs, rows), is_root = load.nodes[0], load.begins_at_root
     if len(load.nodes) > 1:
         raise Skip("XGBoost cannot be given the nodes of a tree")
@@ -175,18 +179,29 @@ def _xgboost(source: Source, load: Workload, threads: int) -> Case:
         "max_bin": 256,
         "nthread": threads,
         "base_score": 0.5,
+        "device": device,
     }
     seconds = [0.0]
 
     def grow() -> Any:
-        with contextlib.redirect_stdout(io.StringIO()) as log, xgboost.config_context(verbosity=3):
+        profiler = _gpu_profiler() if device == "cuda" else contextlib.nullcontext()
+        with (
+            contextlib.redirect_stdout(io.StringIO()) as log,
+            xgboost.config_context(verbosity=3),
+            profiler as profile,
+        ):
             booster = xgboost.Booster(settings, loaded)
             for number in range(_TREES):
                 booster.boost(loaded[0], number, grad=gradients, hess=hessians)
             tree = booster.get_dump(with_stats=True, dump_format="json")[0]
             del booster  # which prints the timers
-        (microseconds,) = re.findall(rf"\] {timer}: \S+ {_TREES} calls @ (\d+)us", log.getvalue())
-        seconds[0] += int(microseconds) / 1e6 / _TREES
+        if profile:
+            microseconds = _kernel_time(profile, depth)
+        else:
+            (microseconds,) = map(
+                float, re.findall(rf"\] {timer}: \S+ {_TREES} calls @ (\d+)us", log.getvalue())
+            )
+        seconds[0] += microseconds / 1e6 / _TREES
         return json.loads(tree)
 
     def check(tree: Any) -> bool:
@@ -196,8 +211,24 @@ def _xgboost(source: Source, load: Workload, threads: int) -> Case:
     return Case(grow, check=check, clock=lambda: seconds[0])
 
 
+def _gpu_profiler() -> Any:
+    from torch import profiler
+
+    return profiler.profile(activities=[profiler.ProfilerActivity.CUDA])
+
+
+def _kernel_time(profile: Any, depth: int) -> float:
+    """The microseconds of the last histogram kernel of each tree."""
+    kernels = sorted(
+        (e for e in profile.events() if "HistKernel" in e.name), key=lambda e: e.time_range.start
+    )
+    if len(kernels) != depth * _TREES:
+        raise RuntimeError(f"XGBoost launched {len(kernels)} histogram kernels, not {depth * _TREES}")
+    return float(sum(kernel.device_time_total for kernel in kernels[depth - 1 :: depth]))
+
+
 VARIANTS: dict[str, Callable[[Source, Workload, int], Case]] = {
-    "xgboost": _xgboost,
+    "xgboost": xgboost_case,
     "lightgbm-row": functools.partial(_lightgbm, by_column=False),
     "lightgbm-col": functools.partial(_lightgbm, by_column=True),
     "sklearn": _sklearn,

@@ -7,6 +7,7 @@ import numpy as np
 from perflab.hardware.processor import this_machine
 from perflab.kernels.histogram import compressed, index, panels, slots
 from perflab.kernels.histogram.table import Table
+from perflab.kernels.memory import Array
 
 _DENSE = 0.6  # updates per cell from which summing the missing values beats skipping them
 _SHORTEST_CHAIN = 2  # rows per tile and slot, on average, from which gathering them pays
@@ -22,10 +23,12 @@ class Prepared:
     tile: int
 
 
-def plain(table: Table) -> Prepared:
-    """One list of 32-bit slots per row, as the original algorithm has it."""
-    plan, whole = slots.separate(table.widths), np.array([0, table.shape[1]])
-    layout = compressed.allocate(plan.offsets, table.counts, table.shape[0], whole, narrow=False)
+def plain(table: Table, cuts: Array | None = None) -> Prepared:
+    """Without bundles. Without `cuts`, one list of 32-bit slots per row, as the original algorithm has it."""
+    plan, features = slots.separate(table.widths), np.array([0, table.shape[1]]) if cuts is None else cuts
+    layout = compressed.allocate(
+        plan.offsets, table.counts, table.shape[0], features, narrow=cuts is not None
+    )
     return _filled(table, plan, layout, with_index=False)
 
 

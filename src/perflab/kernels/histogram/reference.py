@@ -62,7 +62,7 @@ class Reference:
 
 def places(offsets: Array, others: Array) -> Array:
     """Where each slot of a reference with these `offsets` is, in a histogram whose features begin at `others`."""
-    return np.arange(offsets[-1]) + np.repeat(others[:-1] - offsets[:-1], np.diff(offsets))
+    return np.asarray(np.arange(offsets[-1]) + np.repeat(others[:-1] - offsets[:-1], np.diff(offsets)))
 
 
 def require_sums(found: Array, expected: Array) -> None:

@@ -42,7 +42,7 @@ def bundled(table: Table, cuts: Array) -> Slots:
     widths, (_, hosts, scales, _, unused) = table.widths.copy(), separate(table.widths)
     room = np.minimum(_JOINT_BINS, table.counts // _ROWS_PER_JOINT_BIN)
     alike: dict[tuple[int, int], list[int]] = {}
-    for feature in sorted(np.flatnonzero((widths > 0) & (widths <= room)), key=widths.__getitem__):
+    for feature in sorted(np.flatnonzero((widths > 0) & (widths <= room)).tolist(), key=widths.__getitem__):
         alike.setdefault((table.patterns[feature], int(cuts.searchsorted(feature, "right"))), []).append(
             feature
         )

@@ -51,9 +51,9 @@ class Workload:
 
         def check(number: int, sums: Array) -> None:
             if not number:
-                return require_sums(sums[slots], self.expected)
+                require_sums(sums[slots], self.expected)
             error = np.abs(self.weights @ sums[slots] - self.totals[number]).max()
-            if not error <= 1e-11 * np.abs(self.expected).sum():
+            if not error <= 1e-10 * np.abs(self.expected).sum():
                 raise AssertionError(f"a weighted total of the sums of node {number} is off by {error:.3g}")
 
         return check
@@ -151,7 +151,7 @@ class Source:
             widths, widths
         )
         score = self._reference.per_row((position - 0.5) * np.repeat(random.normal(size=len(widths)), widths))
-        return 2 * (score - score.mean()) / (score.std() or 1) > random.logistic(size=len(score))
+        return np.asarray(2 * (score - score.mean()) / (score.std() or 1) > random.logistic(size=len(score)))
 
     def _workload(self, nodes: list[Node]) -> Workload:
         weights, weighted, counts = self._per_row

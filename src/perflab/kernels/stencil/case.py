@@ -3,21 +3,30 @@
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from perflab.case import Case, Rate, Skip
-from perflab.kernels.arguments import on_cpu, one_of, whole
-from perflab.kernels.cache import cached
+from perflab.case import Case, Findings, Rate, Skip
+from perflab.kernels.arguments import flag, is_cuda, one_of, triple, whole
 from perflab.kernels.jit import load_compiler
-from perflab.kernels.memory import Array
-from perflab.kernels.stencil import peers
-from perflab.kernels.stencil.lattice import VARIANTS, Lattice, box
-from perflab.kernels.stencil.physics import Q
-from perflab.kernels.stencil.reference import Ring
+from perflab.kernels.stencil import checks, peers, validation
+from perflab.kernels.stencil.block import decompose
+from perflab.kernels.stencil.flows import FLOWS, Flow
+from perflab.kernels.stencil.lattice import VARIANTS, Lattice
+from perflab.kernels.stencil.physics import COLLISIONS, STENCILS
+from perflab.kernels.stencil.setup import OVERLAPPING
 from perflab.kernels.threads import pin_team, start_numba_team
 
 load_compiler()
+
+_CHECKED_STEPS = (
+    12  # where the timed ones cannot be: NumPy would take long, or the flow has smoothed out by then
+)
+_ROUGH_STEPS = 100
+_CHEAP = 3e8  # cell updates of a validation that is done unasked
 
 
 def case(
@@ -27,47 +36,153 @@ def case(
     stencil: str = "D3Q19",
     collision: str = "srt",
     precision: str = "float64",
-    omega: float = 1.8,
+    streaming: str | None = None,
+    case: str = "periodic",
+    omega: float | None = None,
+    speed: float | None = None,
+    reynolds: float = 100,
+    validate: bool | None = None,
+    decomposition: str = "xyz",
+    strategy: str | None = None,
+    scheme: str | None = None,
+    inner_outer_split: int | Sequence[int] = 1,
+    halo_depth: int | None = None,
     threads: int = 1,
+    ranks: int = 1,
+    nodes: int = 1,
     device: str = "cpu",
+    gpu_block: Sequence[int] = (128, 1, 1),
+    cuda_aware_mpi: bool = False,
 ) -> Case:
-    on_cpu(device)
-    shape = box(cells if isinstance(cells, list | tuple) else [cells] * 3)
-    steps = whole("steps", steps)
-    lattice: Lattice | peers.Lbmpy
+    shape, steps, comm = triple("cells", _thrice(cells)), whole("steps", steps), _world(ranks)
+    for name, value in {"omega": omega, "speed": speed, "reynolds": reynolds}.items():
+        if value is not None and (
+            isinstance(value, bool) or not isinstance(value, Real) or not 0 < value < math.inf
+        ):
+            raise ValueError(f"{name} must be a positive number, not {value!r}")
+    whole_box = tuple(
+        count * length for count, length in zip(decompose(ranks, decomposition), shape, strict=True)
+    )
+    flow = FLOWS[one_of("case", case, FLOWS)](whole_box, omega, speed, reynolds)
+    physics = replace(
+        flow.physics,
+        stencil=one_of("stencil", stencil, STENCILS),
+        collision=one_of("collision", collision, COLLISIONS),
+    )
+    flow = replace(flow, physics=physics)
+    bandwidth = _bandwidth(device, ranks, nodes)
+    solver: Lattice | peers.Lbmpy
     try:
         if one_of("variant", variant, [*VARIANTS, *peers.VARIANTS]) in VARIANTS:
-            lattice = Lattice(shape, stencil, collision, omega, precision, threads, variant)
             pin_team(lambda: start_numba_team(threads))
+            solver = Lattice(
+                shape,
+                precision=precision,
+                threads=threads,
+                variant=variant,
+                streaming=streaming,
+                comm=comm,
+                decomposition=decomposition,
+                strategy=strategy,
+                scheme=scheme,
+                inner_outer_split=_thrice(inner_outer_split),
+                halo_depth=halo_depth,
+                device=device,
+                gpu_block=gpu_block,
+                cuda_aware_mpi=cuda_aware_mpi,
+                **{
+                    name: getattr(physics, name)
+                    for name in ("stencil", "collision", "omega", "walls", "lid", "force")
+                },
+            )
+        elif comm or strategy not in (None, "kernelOnly"):
+            raise Skip("lbmpy is timed on one rank, without a strategy")
         else:
-            lattice = peers.Lbmpy(shape, stencil, collision, omega, precision, variant, steps)
+            solver = peers.Lbmpy(shape, physics, precision, variant, device, triple("gpu_block", gpu_block))
     except MemoryError as error:
         raise Skip(str(error)) from None
-    ring = Ring(shape)
-    lattice.set_equilibrium(*map(ring.in_box, ring.start))
-    expected = cached(lambda: ring.after(omega, steps), "ring", shape, omega, steps)
-    # Rounded weights make the mass drift by about one epsilon a step.
-    tolerance = float(np.finfo(precision).eps) * (20 + 3 * steps)
+    solver.set_equilibrium(*flow.start(solver.window))
+    # Without an exchange, what the faces lack spreads inwards by a cell a step.
+    leaks = strategy == "kernelOnly" or (isinstance(solver, peers.Lbmpy) and physics.walls != "xyz")
+    to_validate = _steps_to_validate(flow, validate, leaks)
 
     def check() -> None:
-        inside = lattice.exact_after(steps) if isinstance(lattice, peers.Lbmpy) else (slice(None),) * 3
-        for name, read, values in zip(
-            ("density", "velocity"), (lattice.density, lattice.velocity), expected, strict=True
-        ):
-            error = _largest_difference(read()[inside], ring.in_box(values)[inside])
-            if not error <= tolerance:
-                raise AssertionError(
-                    f"the {name} is off by {error:.3g}, where rounding explains {tolerance:.3g}"
-                )
+        checked = steps
+        if leaks or steps > (_ROUGH_STEPS if case == "periodic" else _CHECKED_STEPS):
+            checked = min(steps, _CHECKED_STEPS, max(1, (min(shape) - 1) // 4) if leaks else steps)
+            if leaks and min(shape) <= 2 * checked:
+                raise Skip("without an exchange, no cell of so thin a block could be checked")
+            solver.set_equilibrium(*flow.start(solver.window))
+            solver.advance(checked)
+        checks.require_reference(solver, flow, checked, precision, margin=checked * leaks)
 
-    updates = math.prod(shape) * steps
-    work = {"mlups": Rate(updates / 1e6, "MLUPS")}
-    if bandwidth := os.environ.get("PERFLAB_BANDWIDTH"):
+    def inspect() -> Findings:
+        if leaks:
+            return Findings({})
+        plane = checks.middle_plane(solver, flow, comm)
+        found = Findings(
+            {}, case, picture=None if case == "periodic" else validation.picture(plane / flow.speed)
+        )
+        if to_validate:
+            found = checks.validate(solver, flow, to_validate, comm)
+        if not isinstance(solver, Lattice) or not (strategy or comm):
+            return found
+        hidden = (
+            checks.hidden_share(solver, steps if scheme == "deep" else 4, comm)
+            if strategy in OVERLAPPING
+            else 0.0
+        )
+        return replace(found, values={**found.values, "hidden_share": hidden})
+
+    updates = math.prod(whole_box) * steps / 1e6
+    shares = {"mlups": 1, "mlups_per_rank": ranks, "mlups_per_core": ranks * threads}
+    work = {
+        name: Rate(updates / share, "MLUPS")
+        for name, share in shares.items()
+        if device == "cpu" or "core" not in name
+    }
+    if bandwidth:
         # Without temporal blocking, an update reads and writes each population once.
-        work["roofline_share"] = Rate(updates * 2 * Q * np.dtype(precision).itemsize / float(bandwidth), "")
-    return Case(run=lambda: lattice.advance(steps), check=check, work=work)
+        work["roofline_share"] = Rate(
+            updates * 2e6 * len(physics.velocities) * np.dtype(precision).itemsize / bandwidth, ""
+        )
+    timed = Case(run=lambda: solver.advance(steps), check=check, work=work, inspect=inspect)
+    if device == "cpu":
+        return timed
+    from perflab.kernels.cuda import on_device_clock
+
+    return on_device_clock(timed)
 
 
-def _largest_difference(found: Array, expected: Array) -> float:
-    """A plane at a time, to need no more memory."""
-    return float(np.max([np.abs(a - b).max() for a, b in zip(found, expected, strict=True)]))
+def _thrice(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value] * 3
+
+
+def _world(ranks: int) -> Any:
+    if whole("ranks", ranks) == 1:
+        return None
+    from mpi4py import MPI
+
+    if MPI.COMM_WORLD.size != ranks:
+        raise ValueError(f"ranks is {ranks}, but MPI's world has {MPI.COMM_WORLD.size}")
+    return MPI.COMM_WORLD
+
+
+def _steps_to_validate(flow: Flow, wanted: bool | None, leaks: bool) -> int | None:
+    steps = None if leaks else validation.steps_to_validate(flow)
+    if wanted is None:
+        return steps if steps and steps * math.prod(flow.shape) <= _CHEAP else None
+    if flag("validate", wanted) and not steps:
+        raise ValueError(
+            "validate needs an exchange, and taylor_green, poiseuille, or a flat square cavity at reynolds 100"
+        )
+    return steps if wanted else None
+
+
+def _bandwidth(device: str, ranks: int, nodes: int) -> float:
+    if not is_cuda(device):
+        return float(os.environ.get("PERFLAB_BANDWIDTH", 0)) * nodes
+    from perflab.kernels.cuda import copy_bandwidth, require_gpu
+
+    require_gpu()
+    return copy_bandwidth() * ranks

@@ -1,73 +1,88 @@
-"""Between populations in a field `f[x, y, i, q, lane]` and density and velocity on a plain grid."""
+"""Between the populations of a field, and density and velocity on a plain grid."""
 
+from typing import NamedTuple
+
+import numba
 import numpy as np
 from numba import prange
 
-from perflab.kernels.jit import parallel
+from perflab.kernels.jit import borrowing, parallel_borrowing
 from perflab.kernels.memory import Array
-from perflab.kernels.stencil.physics import VELOCITIES, WEIGHTS, Q
+from perflab.kernels.stencil.block import Box
+from perflab.kernels.stencil.layout import Layout
+from perflab.kernels.stencil.setup import Setup
 
-Axes = tuple[int, int, int]  # the caller's axis behind each of the field's
-C, W = np.array(VELOCITIES), np.array(WEIGHTS)
-
-
-def cell_numbers(nz: int, lanes: int) -> Array:
-    """The z of each `[i, lane]` of a row, or -1 for a spare cell."""
-    cells = np.full((-(-nz // lanes), lanes), -1)
-    for lane, stretch in enumerate(np.array_split(np.arange(nz), lanes)):
-        cells[: len(stretch), lane] = stretch
-    return cells
+HALF_SCALE = (
+    2.0**15
+)  # float16 holds a population's distance from its weight, times this, as in FluidX3D's FP16S
 
 
-@parallel
-def write_equilibrium(field: Array, cells: Array, axes: Axes, density: Array, velocity: Array) -> None:
-    length, lanes = cells.shape
-    for x in prange(field.shape[0]):  # the first touch puts a plane near the thread that will sweep it
-        state = np.empty((4, lanes))
-        rho, ux, uy, uz = state[0], state[1], state[2], state[3]
-        for y in range(field.shape[1]):
-            for i in range(length):
-                for lane in range(lanes):
-                    z = cells[i, lane]
-                    rho[lane] = density[x, y, z]  # a spare cell copies the last real one
-                    for axis in range(3):
-                        state[1 + axis, lane] = velocity[x, y, z, axes[axis]]
-                for q in range(Q):
-                    for lane in range(lanes):
-                        along = C[q, 0] * ux[lane] + C[q, 1] * uy[lane] + C[q, 2] * uz[lane]
-                        square = ux[lane] * ux[lane] + uy[lane] * uy[lane] + uz[lane] * uz[lane]
-                        shape = 1 + 3 * along + 4.5 * along * along - 1.5 * square
-                        field[x, y, i, q, lane] = W[q] * rho[lane] * shape
+class Cells(NamedTuple):
+    planes: Array  # these three: see Layout.arriving
+    lines: Array
+    rows: Array
+    model: Array  # [population]: its velocity, its weight, and what is taken off before it is stored
+    extras: Array  # half the force, and the factor by which stored values are scaled
 
 
-@parallel
-def read_moments(field: Array, cells: Array, axes: Axes, odd: int, result: Array) -> None:
-    """The density, or the velocity if `result` has three components.
+def cells_of(setup: Setup, layout: Layout, box: Box, parity: int) -> Cells:
+    model, half = setup.model, setup.precision == "float16"
+    table = np.column_stack([model.velocities, model.weights, np.multiply(model.weights, half)])
+    extras = np.array([*np.multiply(setup.constants[2:], 0.5), HALF_SCALE if half else 1.0])
+    planes, lines, rows = layout.arriving(model, box, parity)
+    return Cells(planes, lines, rows, table, extras)
 
-    Before an odd step, populations still lie with the cells that send them.
-    """
-    nx, ny, (length, lanes) = field.shape[0], field.shape[1], cells.shape
-    nz = cells.max() + 1
-    for x in prange(nx):
-        line = np.empty(nz + 2)  # one population of a row, with a wrapped cell at each end
-        sums = np.empty((4, nz))
-        for y in range(ny):
-            sums[:] = 0
-            for q in range(Q):
-                sender = field[(x - odd * C[q, 0]) % nx, (y - odd * C[q, 1]) % ny]
-                slot, start = Q - 1 - q if odd else q, 1 - odd * C[q, 2]
-                for i in range(length):
-                    for lane in range(lanes):
-                        line[cells[i, lane] + 1] = sender[i, slot, lane]
-                line[0], line[nz + 1] = line[nz], line[1]
-                arriving = line[start : start + nz]
-                for z in range(nz):
-                    sums[0, z] += arriving[z]
-                    for axis in range(3):
-                        sums[1 + axis, z] += C[q, axis] * arriving[z]
-            for z in range(nz):
-                if result.shape[3] == 1:
-                    result[x, y, z, 0] = sums[0, z]
-                else:
-                    for axis in range(3):
-                        result[x, y, z, axes[axis]] = sums[1 + axis, z] / sums[0, z]
+
+def write_cell(field: Array, cells: Cells, x: int, y: int, z: int, density: Array, velocity: Array) -> None:
+    rho, extras, model = density[x, y, z], cells.extras, cells.model
+    ux = velocity[x, y, z, 0] - extras[0] / rho
+    uy = velocity[x, y, z, 1] - extras[1] / rho
+    uz = velocity[x, y, z, 2] - extras[2] / rho
+    isotropic = 1 - 1.5 * (ux * ux + uy * uy + uz * uz)
+    for q in range(len(model)):
+        along = model[q, 0] * ux + model[q, 1] * uy + model[q, 2] * uz
+        population = model[q, 3] * rho * (isotropic + along * (3 + 4.5 * along))
+        field[cells.planes[x, q] + cells.lines[y, q] + cells.rows[z, q]] = (
+            population - model[q, 4]
+        ) * extras[3]
+
+
+def read_cell(field: Array, cells: Cells, x: int, y: int, z: int, result: Array) -> None:
+    extras, model = cells.extras, cells.model
+    rho, jx, jy, jz, unscale = 0.0, extras[0], extras[1], extras[2], 1 / extras[3]
+    for q in range(len(model)):
+        population = (
+            np.float64(field[cells.planes[x, q] + cells.lines[y, q] + cells.rows[z, q]]) * unscale
+            + model[q, 4]
+        )
+        rho += population
+        jx, jy, jz = (
+            jx + model[q, 0] * population,
+            jy + model[q, 1] * population,
+            jz + model[q, 2] * population,
+        )
+    result[x, y, z, 0], result[x, y, z, 1], result[x, y, z, 2], result[x, y, z, 3] = (
+        rho,
+        jx / rho,
+        jy / rho,
+        jz / rho,
+    )
+
+
+_write_cell, _read_cell = borrowing(write_cell), borrowing(read_cell)
+
+
+@parallel_borrowing
+def write_equilibrium(field: Array, cells: Cells, density: Array, velocity: Array) -> None:
+    for x in prange(len(cells.planes)):  # the first touch puts a plane near the thread that will sweep it
+        for y in range(len(cells.lines)):
+            for z in range(len(cells.rows)):
+                _write_cell(field, cells, numba.int64(x), y, z, density, velocity)
+
+
+@parallel_borrowing
+def read_moments(field: Array, cells: Cells, result: Array) -> None:
+    for line in prange(len(cells.planes) * len(cells.lines)):
+        x, y = divmod(numba.int64(line), len(cells.lines))
+        for z in range(len(cells.rows)):
+            _read_cell(field, cells, x, y, z, result)

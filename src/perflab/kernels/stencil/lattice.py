@@ -2,27 +2,31 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from perflab.hardware.processor import this_machine
-from perflab.kernels.arguments import one_of, whole
-from perflab.kernels.jit import vector_bits
-from perflab.kernels.memory import Array, zeros
-from perflab.kernels.stencil import sweep
-from perflab.kernels.stencil.baseline import collide_and_stream
-from perflab.kernels.stencil.fields import cell_numbers, read_moments, write_equilibrium
-from perflab.kernels.stencil.physics import Q
-from perflab.kernels.threads import run_on
+from perflab.kernels.arguments import Unsuitable, flag, from_extra, is_cuda, one_of, triple, whole
+from perflab.kernels.memory import Array
+from perflab.kernels.stencil.block import Block, decompose
+from perflab.kernels.stencil.blocked.engine import Blocked
+from perflab.kernels.stencil.engine import Engine
+from perflab.kernels.stencil.physics import COLLISIONS, STENCILS, Model
+from perflab.kernels.stencil.setup import CPU_SCHEMES, GPU_SCHEMES, LID_AXIS, STRATEGIES, Setup
+from perflab.kernels.stencil.stepwise.cpu import OnCpu
 
 VARIANTS = "tuned", "baseline"
-_SHORT_ROW = 4  # vectors: below this, the ends of a row cost more than its inside
+_SLAB = 1 << 19  # cells that are read at a time
 
 
 class Lattice:
-    """A periodic box of fluid, at rest with density 1 until `set_equilibrium` is called."""
+    """A box of fluid, at rest with density 1 until `set_equilibrium` is called. docs/stencil.md has the arguments.
+
+    With an mpi4py `comm`, `shape` and all arrays are those of this rank's block, and every call is collective.
+    """
 
     def __init__(
         self,
@@ -33,100 +37,155 @@ class Lattice:
         precision: str = "float64",
         threads: int = 1,
         variant: str = "tuned",
+        *,
+        streaming: str | None = None,
+        walls: str = "",
+        lid: Sequence[float] = (0, 0, 0),
+        force: Sequence[float] = (0, 0, 0),
+        comm: Any = None,
+        decomposition: str = "xyz",
+        strategy: str | None = None,
+        scheme: str | None = None,
+        inner_outer_split: Sequence[int] = (1, 1, 1),
+        halo_depth: int | None = None,
+        device: str = "cpu",
+        gpu_block: Sequence[int] = (128, 1, 1),
+        cuda_aware_mpi: bool = False,
     ) -> None:
-        self.shape = box(shape)
-        one_of("stencil", stencil, ["D3Q19"])
-        one_of("collision", collision, ["srt"])
-        self.dtype = np.dtype(one_of("precision", precision, ["float64", "float32"]))
-        self.variant, self.threads = one_of("variant", variant, VARIANTS), whole("threads", threads)
-        if not 0 < omega < 2:
+        self.shape, self.threads = triple("cells", shape), whole("threads", threads)
+        self.variant, on_gpu = one_of("variant", variant, VARIANTS), is_cuda(device)
+        if one_of("precision", precision, ["float64", "float32", "float16"]) == "float16" and not on_gpu:
+            raise Unsuitable("float16 storage is for device cuda only")
+        self.dtype = np.promote_types(precision, np.float32)
+        if isinstance(omega, bool) or not isinstance(omega, Real) or not 0 < omega < 2:
             raise ValueError(
                 f"omega must lie between 0 and 2, where the viscosity is positive, not {omega!r}"
             )
-        self._omega = self.dtype.type(omega)
+        if not isinstance(walls, str) or not {*walls} <= {*"xyz"}:
+            raise ValueError(
+                f"walls must be the letters of the axes that end in them, such as xy, not {walls!r}"
+            )
+        lid, force = _vector("lid", lid), _vector("force", force)
+        if lid[LID_AXIS] or (any(lid) and "y" not in walls):
+            raise ValueError(
+                "the lid is the upper wall of y: it needs y among the walls, and moves along x and z"
+            )
+        in_place = (
+            one_of("streaming", streaming or ("aa" if variant == "tuned" else "pull"), ["aa", "pull"]) == "aa"
+        )
+        can_block = variant == "tuned" and in_place and not on_gpu
+        scheme = _scheme(scheme, strategy, on_gpu, can_block)
+        if halo_depth is not None:
+            halo_depth = whole("halo_depth", halo_depth)
+            if scheme not in (None, "deep") or not can_block:
+                raise Unsuitable("halo_depth is for the scheme deep")
+        if scheme == "datatypes" and comm is None:
+            with from_extra("mpi"):
+                from mpi4py import MPI
+            comm = MPI.COMM_SELF
+        if comm and len(set(comm.allgather(self.shape))) > 1:
+            raise ValueError("all ranks must have blocks of one shape")
+        ranks = decompose(comm.size if comm else 1, decomposition)
+        model = Model(
+            one_of("stencil", stencil, STENCILS), one_of("collision", collision, COLLISIONS), any(force)
+        )
+        setup = Setup(
+            block=Block(self.shape, ranks, comm.rank if comm else 0, tuple(axis in walls for axis in "xyz")),
+            model=model,
+            constants=model.constants(float(omega), force),
+            lid=lid,
+            precision=precision,
+            vectorised=variant == "tuned",
+            in_place=in_place,
+            threads=self.threads,
+            comm=comm.Dup() if comm else None,
+            strategy=one_of("strategy", strategy or "noOverlap", STRATEGIES),
+            scheme=scheme,
+            shell=triple("inner_outer_split", inner_outer_split),
+            halo_depth=halo_depth,
+            gpu_block=triple("gpu_block", gpu_block),
+            cuda_aware_mpi=flag("cuda_aware_mpi", cuda_aware_mpi),
+        )
+        self.ranks = ranks
+        self.window: tuple[slice, ...] = setup.block.window
+        self.global_shape = tuple(count * length for count, length in zip(ranks, self.shape, strict=True))
+        self.engine: Engine
+        if on_gpu:
+            from perflab.kernels.stencil.gpu.engine import OnGpu
 
-        machine, tuned = this_machine(), variant == "tuned"
-        needed = math.prod(self.shape) * Q * self.dtype.itemsize * (1 if tuned else 2)
-        if needed > machine.memory:
-            sizes = f"{needed / 2**30:.1f} GiB, and the machine has {machine.memory / 2**30:.1f}"
-            raise MemoryError(f"a lattice of {self.shape} needs {sizes}")
-
-        lanes = vector_bits() // (8 * self.dtype.itemsize) if tuned and max(self.shape) >= 16 else 1
-        self._axes = _storage_order(self.shape, lanes)
-        nx, ny, nz = (self.shape[axis] for axis in self._axes)
-        self._cells = cell_numbers(nz, lanes)
-        self._field = zeros((nx, ny, len(self._cells), Q, lanes), self.dtype)
-        self._second = self._field if tuned else zeros(self._field.shape, self.dtype)
-        self._long_lanes = tuple((self._cells[-1] >= 0).tolist())
-        split = sweep.split_threads(nx, ny, self.threads)
-        self._regions = sweep.regions((nx, ny), split)
-        tiles = sweep.choose_tiles(machine, self._field[0, 0].nbytes, self.threads)
-        self._tiles = tiles._replace(depth=min(tiles.depth, sweep.deepest((nx, ny), split)))
-        self._parity: int | None = None  # of the next step; None until the field is filled
-        self._lock = threading.RLock()
+            self.engine = OnGpu(setup)
+        else:
+            self.engine = Blocked(setup) if can_block and scheme in (None, "deep") else OnCpu(setup)
+        self._filled: bool = False
+        self._lock: threading.RLock = threading.RLock()
 
     def set_equilibrium(self, density: ArrayLike, velocity: ArrayLike) -> None:
         """Takes `[x, y, z]` and `[x, y, z, 3]`, or one density and one velocity for every cell."""
-        rho = _grid("density", density, self.shape, above=0.0).transpose(self._axes)
-        u = _grid("velocity", velocity, (*self.shape, 3), above=-np.inf).transpose(*self._axes, 3)
+        order = self.engine.layout.order
+        rho = _grid("density", density, self.shape, above=0.0).transpose(order)
+        u = _grid("velocity", velocity, (*self.shape, 3), above=-np.inf).transpose(*order, 3)
         with self._lock:
-            run_on(self.threads, write_equilibrium, self._field, self._cells, self._axes, rho, u)
-            self._parity = 0
+            self.engine.fill(rho, u)
+            self._filled = True
 
     def advance(self, steps: int = 1) -> None:
         """Collides and streams. Many steps in one call are faster than as many calls."""
         steps = whole("steps", steps, least=0)
         with self._lock:
-            parity = self._ready()
-            if self.variant == "baseline":
-                for _ in range(steps):
-                    run_on(self.threads, collide_and_stream, self._field, self._second, self._omega)
-                    self._field, self._second = self._second, self._field
-                return
-            passes = -(-steps // self._tiles.depth)
-            for done in range(passes):
-                tiles = self._tiles._replace(depth=(steps + done) // passes)
-                arguments = self._field, self._regions, tiles, parity, self._omega, self._long_lanes
-                run_on(self._regions.shape[1], sweep.sweep, *arguments)
-                self._parity = parity = (parity + tiles.depth) % 2
+            self._ready().advance(steps)
 
     def density(self) -> Array:
         """`[x, y, z]`, a new array."""
-        return self._read(components=1)[..., 0]
+        return self._read(slice(0, 1))[..., 0]
 
     def velocity(self) -> Array:
         """`[x, y, z, 3]`, a new array."""
-        return self._read(components=3)
+        return self._read(slice(1, 4))
 
-    def _ready(self) -> int:
-        if self._parity is None:
-            self.set_equilibrium(1.0, (0.0, 0.0, 0.0))
-        return self._parity or 0
-
-    def _read(self, components: int) -> Array:
-        result = np.empty((*self.shape, components), self.dtype)
+    def slabs(self) -> Iterator[tuple[tuple[slice, ...], Array]]:
+        """The block in pieces, to save memory: where each lies, and its density and velocity as `[x, y, z, 4]`."""
         with self._lock:
-            parity, stored = self._ready(), result.transpose(*self._axes, 3)
-            run_on(self.threads, read_moments, self._field, self._cells, self._axes, parity, stored)
+            engine = self._ready()
+            engine.settle()
+            order, box = engine.layout.order, list(engine.setup.block.box)
+            length = self.shape[order[0]]
+            thickness = max(1, _SLAB * length // math.prod(self.shape))
+            for first in range(0, length, thickness):
+                box[order[0]] = range(first, min(length, first + thickness))
+                yield (
+                    tuple(slice(cells.start, cells.stop) for cells in box),
+                    engine.read(tuple(box)).transpose(*np.argsort(order), 3),
+                )
+
+    def _ready(self) -> Engine:
+        if not self._filled:
+            self.set_equilibrium(1.0, (0.0, 0.0, 0.0))
+        return self.engine
+
+    def _read(self, components: slice) -> Array:
+        result = np.empty((*self.shape, components.stop - components.start), self.dtype)
+        for window, moments in self.slabs():
+            result[window] = moments[..., components]
         return result
 
 
-def box(shape: object) -> tuple[int, int, int]:
-    if not isinstance(shape, Sequence | np.ndarray) or len(shape) != 3:
-        raise ValueError(f"a box needs three numbers of cells, not {shape!r}")
-    nx, ny, nz = (whole("a number of cells", length) for length in shape)
-    return nx, ny, nz
+def _scheme(scheme: str | None, strategy: str | None, on_gpu: bool, can_block: bool) -> str | None:
+    if scheme is None:
+        return (
+            None if strategy in (None, *["kernelOnly"] * on_gpu) else GPU_SCHEMES[2] if on_gpu else "packed"
+        )
+    if (one_of("scheme", scheme, [*CPU_SCHEMES, *GPU_SCHEMES]) in GPU_SCHEMES) != on_gpu:
+        raise Unsuitable(f"the scheme {scheme} is for device {'cpu' if on_gpu else 'cuda'}")
+    if scheme == "deep" and not can_block:
+        raise Unsuitable("deep halos are for the tuned variant with aa streaming")
+    return scheme
 
 
-def _storage_order(shape: tuple[int, int, int], lanes: int) -> tuple[int, int, int]:
-    """The model is symmetric, so any axis can be the row: the shortest that fills vectors well.
-
-    Short rows let more of them fit in cache. The longest other axis comes first, for threads to divide.
-    """
-    long_enough = [axis for axis in (2, 1, 0) if shape[axis] >= _SHORT_ROW * lanes]
-    row = min(long_enough, key=shape.__getitem__) if long_enough else max((2, 1, 0), key=shape.__getitem__)
-    first, second = sorted({0, 1, 2} - {row}, key=lambda axis: -shape[axis])
-    return first, second, row
+def _vector(name: str, value: Any) -> tuple[float, ...]:
+    given = np.asarray(value)
+    if given.shape != (3,) or given.dtype.kind not in "fiu" or not np.isfinite(given).all():
+        raise ValueError(f"{name} must be three finite numbers, not {value!r}")
+    return tuple(given.astype(float).tolist())
 
 
 def _grid(name: str, values: ArrayLike, shape: tuple[int, ...], above: float) -> Array:
@@ -135,6 +194,7 @@ def _grid(name: str, values: ArrayLike, shape: tuple[int, ...], above: float) ->
         raise TypeError(f"{name} must hold real numbers, not {given.dtype}")
     if given.shape not in (shape, shape[3:]):
         raise ValueError(f"{name} must have the shape {shape}, not {given.shape}")
-    if not (given.min() > above and given.max() < np.inf):
+    distinct = given[tuple(slice(None if stride else 1) for stride in given.strides)]
+    if not (distinct.min() > above and distinct.max() < np.inf):
         raise ValueError(f"{name} must be finite{' and positive' * (above == 0)} in every cell")
-    return np.broadcast_to(given.astype(np.float64, copy=False), shape)
+    return np.broadcast_to(np.asarray(distinct, np.float64), shape)

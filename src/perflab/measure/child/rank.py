@@ -22,13 +22,17 @@ def pinning(cpus: str, with_openmp: bool) -> dict[str, str]:
 
 
 def main() -> None:
-    """Arguments: the report's folder, the ranks' CPUs as `0,1;2,3`, how to pin, and the program's words."""
+    """Arguments: the report's folder, a node's ranks' CPUs and GPUs as `0,1:0;2,3:1`, how to pin, and the program."""
     folder, placement, mode, program, *argv = sys.argv[1:]
     try:
-        rank = this_rank(os.environ).local_rank
+        rank, _, local_rank, local_size = this_rank(os.environ)
     except BindError as error:
         sys.exit(str(error))
-    cpus = placement.split(";")[rank]
+    if local_size != len(seats := placement.split(";")):
+        sys.exit(f"the launcher put {local_size} ranks on {os.uname().nodename}, not {len(seats)}")
+    cpus, _, gpu = seats[local_rank].partition(":")
+    if gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     os.sched_setaffinity(0, map(int, cpus.split(",")))
     variables = {} if mode == "none" else pinning(cpus, mode == "openmp")
     start = time.perf_counter()

@@ -6,7 +6,9 @@ import inspect
 import itertools
 import math
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
 from time import perf_counter
 from typing import Any
 
@@ -55,7 +57,7 @@ def time_function(
             calls = math.ceil(calls * min(10, 1.2 * _SHORTEST_SAMPLE / took))
     names = dict.fromkeys(name for sample in samples for name in sample)
     series = {name: [sample.get(name, 0.0) / calls for sample in samples] for name in names}
-    return report | {"seconds": series.pop(_WHOLE), "calls": calls, "regions": series}
+    return report | {"seconds": series.pop(_WHOLE), "calls": calls, "regions": series} | _inspect(case)
 
 
 def _regions() -> dict[str, float]:
@@ -93,14 +95,32 @@ def _sample(case: Case, calls: int, agree: Callable[[float], float]) -> tuple[di
     return {_WHOLE: agree(total)} | regions, result
 
 
+@contextmanager
+def _assertions_are_wrong_answers() -> Iterator[None]:
+    try:
+        yield
+    except AssertionError as error:
+        raise WrongAnswer(" ".join(str(error).split()) or "an assertion of its check failed") from None
+
+
+def _inspect(case: Case) -> dict[str, Any]:
+    with _assertions_are_wrong_answers():
+        findings = case.inspect() if case.inspect else None
+    if not findings:
+        return {}
+    exhibit = asdict(findings)
+    values = {name: float(value) for name, value in exhibit.pop("values").items()}
+    if odd := [name for name, value in values.items() if not math.isfinite(value)]:
+        raise WrongAnswer(f"its {odd[0]} is {values[odd[0]]}")
+    return {"values": values, "exhibit": exhibit if findings.profiles or findings.picture else None}
+
+
 def _check(case: Case, result: Any) -> None:
     if case.check is None:
         return
     parameters = inspect.signature(case.check).parameters.values()
-    try:
+    with _assertions_are_wrong_answers():
         passed: Any = case.check(result) if any(p.default is p.empty for p in parameters) else case.check()
-    except AssertionError as error:
-        raise WrongAnswer(" ".join(str(error).split()) or "an assertion of its check failed") from None
     if passed is not None and not (passed.all() if hasattr(passed, "all") else passed):
         raise WrongAnswer("its check returned false")
 

@@ -45,11 +45,16 @@ def surroundings(method: Method, folder: Path) -> str:
     )
 
 
-def point_parts(point: Point) -> dict[str, Any]:
+def point_parts(point: Point, plan: Plan) -> dict[str, Any]:
     labels = {
         axis: label for axis, label in point.labels.items() if label and label != point.values.get(axis)
     }
-    return {"values": point.values, "labels": labels, "arguments": point.arguments, "cpus": point.cpus}
+    parts = {"values": point.values, "labels": labels, "arguments": point.arguments, "cpus": point.cpus}
+    if point.values.get("device") == "cuda" and (
+        gpus := plan.parts.get(point.part, plan.machine).get("gpu_details")
+    ):
+        return parts | {"gpus": point.gpus, "gpu_details": gpus}
+    return parts
 
 
 def _passed_words(invocation: Invocation) -> list[str]:

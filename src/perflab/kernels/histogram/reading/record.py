@@ -14,7 +14,7 @@ _BLOCK = 1 << 24  # characters read at a time
 def _numbers(path: Path, dtype: type) -> Array:
     if not path.is_file():
         raise ValueError(f"{path.parent} is no record folder: it lacks {path.name}")
-    parts, row = [np.empty(0, dtype)], 1
+    parts, row = list[Array]([np.empty(0, dtype)]), 1
     with path.open(encoding="utf-8-sig", errors="replace") as stream:
         while text := stream.read(_BLOCK):
             while not text[-1].isspace() and (letter := stream.read(1)):

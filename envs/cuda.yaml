@@ -1,0 +1,146 @@
+# For linux-64. Written by `make pins`; the packages that are asked for are in pin.py.
+channels:
+- conda-forge
+dependencies:
+- _openmp_mutex=4.5=20_gnu
+- annotated-doc=0.0.5=pyhcf101f3_0
+- annotated-types=0.8.0=pyhd8ed1ab_0
+- aws-c-auth=0.10.4=hb7a77c6_1
+- aws-c-cal=0.9.14=h2aa3ae6_4
+- aws-c-common=0.14.2=hb03c661_0
+- aws-c-compression=0.3.2=h720e601_4
+- aws-c-event-stream=0.7.1=h6ffeea8_4
+- aws-c-http=0.11.0=h38ae05a_4
+- aws-c-io=0.27.3=h6f4d18d_1
+- aws-c-mqtt=0.16.0=h21f4ec5_2
+- aws-c-s3=0.12.8=h46fcd08_1
+- aws-c-sdkutils=0.2.7=h720e601_2
+- aws-checksums=0.2.10=h720e601_4
+- aws-crt-cpp=0.40.1=h102d43b_3
+- aws-sdk-cpp=1.11.833=hc7390e0_9
+- azure-core-cpp=1.16.3=h206d751_0
+- azure-identity-cpp=1.13.3=h71f81a8_2
+- azure-storage-blobs-cpp=12.18.0=h74b55db_1
+- azure-storage-common-cpp=12.14.0=hf596fc9_1
+- azure-storage-files-datalake-cpp=12.16.0=h1f05bef_1
+- bzip2=1.0.8=hda65f42_10
+- c-ares=1.34.8=hebe6cf0_2
+- ca-certificates=2026.10.18=hbd8a1cb_0
+- colorama=0.4.6=pyhd8ed1ab_1
+- gflags=2.3.1=h54a6638_0
+- glog=0.7.1=hb7133d2_1
+- keyutils=1.6.3=h7cc23a3_1
+- krb5=1.22.2=hbc21106_2
+- ld_impl_linux-64=2.46.1=default_hbd61a6d_103
+- libabseil=20260526.0=cxx17_h0dc7533_3
+- libarrow-compute=25.0.0=h53684a4_4_cpu
+- libarrow=25.0.0=hcc2f0d9_4_cpu
+- libblas=3.11.0=11_h4a7cf45_openblas
+- libbrotlicommon=1.2.1=h39a168f_0
+- libbrotlidec=1.2.1=ha411449_0
+- libbrotlienc=1.2.1=h018ffa1_0
+- libcap=2.78=h084b8d7_1
+- libcblas=3.11.0=11_h0358290_openblas
+- libcrc32c=1.1.2=h9c3ff4c_0
+- libcurl=8.21.0=hcf29cc6_1
+- libedit=3.1.20260512=pl5321h373387f_0
+- libev=4.33=h280c20c_3
+- libevent=2.1.12=h5348a74_2
+- libexpat=2.8.5=hd2095e1_0
+- libfabric1=2.6.0=h6b3ec72_0
+- libfabric=2.6.0=ha770c72_0
+- libffi=3.7.0=h81df57d_1
+- libgcc-ng=16.2.0=h69a702a_7
+- libgcc=16.2.0=ha9f2e26_7
+- libgfortran5=16.2.0=h6b99dfc_7
+- libgfortran=16.2.0=h69a702a_7
+- libgomp=16.2.0=he0feb66_7
+- libgoogle-cloud-storage=3.8.0=hdbdcf42_0
+- libgoogle-cloud=3.8.0=hbc29df5_0
+- libgrpc=1.82.1=h284dbb2_1
+- libhwloc=2.15.0=default_hd7c4d0c_1001
+- libiconv=1.18=h0cb94f2_3
+- liblapack=3.11.0=11_h47877c9_openblas
+- liblzma=5.8.3=hb03c661_1
+- libnghttp2=1.68.1=h74cf4be_1
+- libnl=3.11.0=hb03c661_1
+- libnsl=2.0.1=hb9d3cd8_1
+- libopenblas=0.3.34=pthreads_hf13c14d_2
+- libopentelemetry-cpp-headers=1.27.0=ha770c72_1
+- libopentelemetry-cpp=1.27.0=h3133023_1
+- libparquet=25.0.0=h7376487_4_cpu
+- libprotobuf=7.35.1=h622638d_3
+- libpython=3.12.15=ha57cdbe_2_cpython
+- libre2-11=2025.11.05=h60473fc_2
+- libsqlite=3.54.1=h0737f62_100
+- libssh2=1.11.1=h6154650_1
+- libstdcxx-ng=16.2.0=hdf11a46_7
+- libstdcxx=16.2.0=h934c35e_7
+- libsystemd0=262=h26e0ef7_2
+- libthrift=0.22.0=h7d032f7_2
+- libudev1=262=h26e0ef7_2
+- libutf8proc=2.11.3=hfe17d71_0
+- libuuid=2.42.4=hcfc3c73_0
+- libxcrypt=4.4.38=h280c20c_0
+- libxml2-16=2.15.4=hbdfff7e_1
+- libxml2=2.15.4=ha7a5771_1
+- libzlib=1.3.2=h25fd6f3_3
+- llvmlite=0.50.0=py312hb491018_0
+- lz4-c=1.10.0=hee9eb32_2
+- markdown-it-py=4.2.0=pyhd8ed1ab_0
+- mdurl=0.1.2=pyhd8ed1ab_1
+- mpi4py=4.1.2=py312h5ecf655_101
+- mpi=1.0.1=mpich
+- mpich=5.0.2=h76636b3_0
+- ncurses=6.6=hdb14827_1
+- nlohmann_json=3.12.0=h54a6638_2
+- numba=0.68.0=py312h80505a6_1
+- numpy=2.4.6=py312h33ff503_0
+- openssl=3.6.5=h781a0a9_0
+- orc=2.3.1=h443056b_0
+- packaging=26.3=pyhc364b38_0
+- pandas=3.0.6=np2py312h91ec553_0
+- pip=26.2.1=pyh8b19718_0
+- prometheus-cpp=1.3.0=ha5d0236_0
+- pyarrow-core=25.0.0=py312h2054cf2_0_cpu
+- pydantic-core=2.50.1=py312hc767a74_0
+- pydantic=2.14.1=pyh5ded981_0
+- pygments=2.21.0=pyhcf101f3_0
+- python-dateutil=2.9.0.post0=pyhe01879c_2
+- python=3.12.15=h5f976f7_2_cpython
+- python_abi=3.12=9_cp312
+- pyyaml=6.0.3=py312h8a5da7c_1
+- rdma-core=65.0=h7b4f2e6_0
+- re2=2025.11.05=h94463f1_2
+- readline=8.3=hd6e31c0_1
+- rich=15.0.0=pyhcf101f3_0
+- s2n=1.7.5=h7e3ee7f_1
+- scipy=1.18.1=py312h106c528_1
+- setuptools=84.0.0=pyh332efcf_0
+- shellingham=1.5.4=pyhd8ed1ab_2
+- simpleeval=1.0.7=pyhd8ed1ab_0
+- six=1.17.0=pyhe01879c_1
+- snappy=1.2.2=h34e00bb_2
+- tk=8.6.13=noxft_h1df4ec4_4
+- typer=0.27.3=pyh5ded981_0
+- typing-extensions=4.16.0=h69aa097_0
+- typing-inspection=0.4.4=pyhcf101f3_0
+- typing_extensions=4.16.0=pyhcf101f3_0
+- tzdata=2026c=h151e31d_0
+- ucx=1.22.0=h6cc3e34_1
+- wheel=0.48.0=pyhd8ed1ab_0
+- yaml=0.2.5=hebe6cf0_3
+- zlib=1.3.2=h25fd6f3_3
+- zstd=1.5.7=hb78ec9c_7
+- pip:
+  - cuda-bindings==12.9.11
+  - cuda-core==1.3.1
+  - cuda-pathfinder==1.10.2
+  - cuda-toolkit==12.9.2.0
+  - numba-cuda==0.30.4
+  - nvidia-cuda-cccl-cu12==12.9.27
+  - nvidia-cuda-nvcc-cu12==12.9.86
+  - nvidia-cuda-nvrtc-cu12==12.9.86
+  - nvidia-cuda-runtime-cu12==12.9.79
+  - nvidia-ml-py==13.620.70
+  - nvidia-nvjitlink-cu12==12.9.86

@@ -1,0 +1,3 @@
+from perflab.cli.entry import main
+
+main()

@@ -1,0 +1,1 @@
+"""Figures, each made from a summary alone."""

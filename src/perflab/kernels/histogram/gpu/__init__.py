@@ -1,0 +1,1 @@
+"""The histogram on a CUDA GPU."""

@@ -1,0 +1,78 @@
+"""How a pass is cut up: into tiles for the caches, and into regions for the threads.
+
+Threads work on regions that shrink by a row each step, and then on the wedges that this leaves between them.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from perflab.hardware.machine import Machine
+from perflab.kernels.memory import Array
+
+MAX_DEPTH = 48  # by then the traffic to memory is too small to matter
+# Along one axis, a region at step t is [low + t * low_slope, high + t * high_slope).
+Span = tuple[int, int, int, int]
+
+
+class Tiles(NamedTuple):
+    depth: int  # steps in one pass over the memory
+    band: int  # rows of y whose wavefront stays in the last-level cache for all of these steps
+    planes: int  # planes × rows × steps: a block whose wavefront stays in L2
+    rows: int
+    steps: int
+
+
+def choose_tiles(machine: Machine, row_bytes: int, threads: int) -> Tiles:
+    """A wavefront is about as many planes thick as it has steps, so a square one fills a cache best."""
+    private, shared = machine.cache(2), machine.cache(3)
+    share = max(private.size, shared.size // min(threads, shared.cores))
+    outer = max(4, math.isqrt(share // 2 // row_bytes))  # half: the other half is on its way in or out
+    inner = max(2, math.isqrt(private.size * 2 // 3 // row_bytes))
+    return Tiles(depth=min(outer, MAX_DEPTH), band=outer, planes=2 * inner, rows=inner, steps=inner)
+
+
+def split_threads(nx: int, ny: int, threads: int) -> tuple[int, int]:
+    """Regions along x and along y: as many as there are threads, with the thinnest as thick as it can be."""
+    splits = [(along_x, along_y) for along_x in range(1, threads + 1) for along_y in [threads // along_x]]
+    splits = [(min(along_x, max(1, nx // 2)), min(along_y, max(1, ny // 2))) for along_x, along_y in splits]
+
+    def merit(split: tuple[int, int]) -> tuple[int, int, int]:
+        depths = (deepest(length, parts) for length, parts in zip((nx, ny), split, strict=True) if parts > 1)
+        return split[0] * split[1], min(depths, default=0), split[0]
+
+    return max(splits, key=merit)
+
+
+def deepest(length: int, parts: int) -> int:
+    """How many steps regions that shrink at both ends can take."""
+    return length // parts // 2 + 1
+
+
+def ring_phases(length: int, parts: int) -> list[list[Span]]:
+    """The spans of each phase, along an axis that wraps round."""
+    if parts == 1:
+        return [[(0, length, 1, 1)]]  # the whole ring, starting a row later each step
+    shrinking, wedges = line_phases((0, length, 1, -1), parts)
+    return [shrinking, [*wedges, (length, length, -1, 1)]]
+
+
+def line_phases(whole: Span, parts: int, inner: Span | None = None) -> list[list[Span]]:
+    """Along an axis with two ends. The first phase keeps to `inner`."""
+    low, high, low_slope, high_slope = inner or whole
+    cuts = [low + (high - low) * part // parts for part in range(parts + 1)]
+    shrinking = [
+        (start, end, 1 if part else low_slope, -1 if part < parts - 1 else high_slope)
+        for part, (start, end) in enumerate(itertools.pairwise(cuts))
+    ]
+    wedges = [(cut, cut, -1, 1) for cut in cuts[1:-1]]
+    wedges += [(whole[0], low, 1, 1)] * (whole[0] < low) + [(high, whole[1], -1, -1)] * (high < whole[1])
+    return [shrinking, wedges] if wedges else [shrinking]
+
+
+def regions(axes: Sequence[list[list[Span]]]) -> list[Array]:
+    """For each phase, `[region, axis]` spans. The regions of one phase are independent of each other."""
+    return [np.array(list(itertools.product(*phase)), np.int64) for phase in itertools.product(*axes)]

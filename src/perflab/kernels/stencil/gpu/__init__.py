@@ -1,0 +1,1 @@
+"""Single steps on a CUDA GPU."""

@@ -1,0 +1,60 @@
+"""Which figures a study gets."""
+
+from typing import Any
+
+from perflab.errors import suggest
+from perflab.study.grid import SCALED, KeyedError
+from perflab.study.schema import Study
+
+ALWAYS = "time", "speedup", "efficiency", "phases", "placement"
+KINDS = (
+    *(
+        "time",
+        "metric",
+        "speedup",
+        "efficiency",
+        "inverse_efficiency",
+        "scalability",
+        "weak_scaling",
+        "roofline",
+    ),
+    *("overlap", "heatmap", "phases", "threads", "validation", "flow", "distribution", "placement"),
+)
+
+
+def figures_of(study: Study) -> dict[str, dict[str, Any]]:
+    """The options of each by its name, in the order of the report."""
+    named, stencil = {*study.axes, *study.params}, study.kernel == "stencil"
+    scales = bool({*SCALED} & {*study.axes})
+    wanted = dict.fromkeys([*ALWAYS, "distribution"], True) | {
+        "metric": bool(study.kernel or study.metrics),
+        "inverse_efficiency": scales,
+        "scalability": scales and study.scaling == "strong",
+        "weak_scaling": study.scaling == "weak",
+        "roofline": stencil,
+        "overlap": stencil and "strategy" in named,
+        "heatmap": stencil and len(study.axes) > 1,
+        "threads": study.kernel == "histogram" and "threads" in named,
+        "validation": stencil and "case" in named,
+        "flow": stencil and "case" in named,
+    }
+    figures: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS if wanted[kind]}
+    return figures | {
+        name: figure.model_dump(exclude_defaults=True) for name, figure in study.figures.items()
+    }
+
+
+def check_figures(study: Study) -> None:
+    for name, figure in study.figures.items():
+        if not name.replace("-", "_").isidentifier():
+            raise KeyedError(
+                f"figures.{name}", "a figure's name is that of its file: use letters, digits, _ and -"
+            )
+        if (kind := figure.kind or name) not in KINDS and (figure.kind or not figure.metric):
+            raise KeyedError(f"figures.{name}", f"{kind} is no kind of figure; {suggest(kind, KINDS)}")
+        axes = [axis for axis in (figure.x, figure.y, figure.colour, *figure.panels) if axis]
+        for axis in axes:
+            if axis not in study.axes:
+                raise KeyedError(f"figures.{name}", f"{axis} is not an axis; {suggest(axis, study.axes)}")
+            if axes.count(axis) > 1:
+                raise KeyedError(f"figures.{name}", f"{axis} is used twice")
