@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 from unittest import mock
 
+import pandas as pd
 import pytest
 
 import perflab
@@ -85,6 +86,13 @@ class Bench:
     def summary(self, metric="wall_time", study="s"):
         table = perflab.load(self.results.root, study)
         return table[table.metric == metric].reset_index(drop=True)
+
+    def work(self, rate, study="s"):
+        """Of one call of each point: a sample of the rate times that of the time."""
+        samples = pd.read_parquet(self.results.samples(study))
+        firsts = samples.drop_duplicates(list(samples.columns[: samples.columns.get_loc("metric") + 1]))
+        rates, times = (firsts[firsts.metric == name].sample_value.to_numpy() for name in (rate, "wall_time"))
+        return pytest.approx(list(rates * times))
 
     def stored(self, study="s"):
         files = sorted(self.results.store(study).glob("*.jsonl"))

@@ -30,8 +30,7 @@ def test_openmp(bench):
 def test_function(bench):
     example(bench, "function")
     bench.run()
-    rates, times = bench.summary("items_per_second", "sorting"), bench.summary(study="sorting")
-    assert list(rates["median"] * times["median"]) == pytest.approx([1000, 1000, 100000, 100000], rel=0.05)
+    assert bench.work("items_per_second", "sorting") == [1000, 1000, 100000, 100000]
 
 
 @two_cores
@@ -61,7 +60,6 @@ def test_fashion_mnist(bench):
     example(bench, "fashion-mnist")
     subprocess.run([sys.executable, bench.folder / "convert.py"], check=True)
     bench.run()
-    times, rates = (bench.summary(metric, "fashion-mnist") for metric in ("wall_time", "updates_per_second"))
-    assert times["median"][0] * rates["median"][0] == pytest.approx(60_000 * 784, rel=0.05)
-    assert set(times.status) <= GOOD | {"skipped"}
+    assert bench.work("updates_per_second", "fashion-mnist").expected[0] == pytest.approx(60_000 * 784)
+    assert set(bench.summary(study="fashion-mnist").status) <= GOOD | {"skipped"}
     shutil.rmtree(bench.results.cache)

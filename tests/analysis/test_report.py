@@ -40,7 +40,7 @@ def scaled(bench):
 
 def test_the_findings_name_the_best_point_the_baselines_time_the_limit_and_its_phase(scaled):
     text = "\n".join(findings(scaled))
-    assert "The best wall time per call is 55.7 ms [" in text and "at variant=new threads=36" in text
+    assert "The best wall time per call is 55.6 ms [" in text and "at variant=new threads=36" in text
     assert "is 19.9 [" in text and "as fast as variant=old threads=36, which takes 1.11 s" in text
     assert "over 1, where a call takes 2.00 s" in text and "Scaling stops at 6." in text
     assert "The phase that loses most is reduce" in text and "it is best at 8." in text

@@ -77,10 +77,8 @@ def test_a_record_folder_is_replayed_in_order_and_again_when_it_changes(bench):
     assert load.expected[[0, 255, 256, 257]].tolist() == [[5, 50], [2, 20], [4, 40], [1, 10]]
     bench.study("kernel: histogram\nparams: {data: record}\ngrid: {variant: [baseline, tuned]}", ONCE)
     for updates in (9, 10):
-        seconds = bench.measure()["median"]
-        assert list(bench.summary("updates_per_second")["median"] * seconds) == pytest.approx(
-            [updates] * 2, rel=0.05
-        )
+        bench.measure()
+        assert bench.work("updates_per_second") == [updates] * 2
         bench.write("record/rowind-7-11.txt", "1")
 
 
@@ -164,8 +162,8 @@ def test_a_users_table_is_measured_again_when_it_changes(bench):
     bench.study("kernel: histogram\nparams: {data: my table.csv}", ONCE)
     for rows in (10, 30):
         bench.write("my table.csv", "a,b\n" + "1,2\n" * rows)
-        seconds = bench.measure()["median"][0]
-        assert bench.summary("updates_per_second")["median"][0] * seconds == pytest.approx(2 * rows, rel=0.05)
+        bench.measure()
+        assert bench.work("updates_per_second") == [2 * rows]
 
 
 def test_bad_values_fail_their_point_with_the_cause_and_huge_ones_are_skipped(bench):
@@ -179,5 +177,5 @@ def test_bad_values_fail_their_point_with_the_cause_and_huge_ones_are_skipped(be
 
 def test_the_triad_counts_the_bytes_that_it_was_given(bench):
     bench.study("kernel: triad\nparams: {bytes: 2.4e6}", ONCE)
-    seconds = bench.measure()["median"][0]
-    assert np.isclose(bench.summary("bandwidth")["median"][0] * seconds, 2.4e6, rtol=0.05)
+    bench.measure()
+    assert bench.work("bandwidth") == [2.4e6]

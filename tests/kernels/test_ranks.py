@@ -31,10 +31,8 @@ def test_a_study_on_ranks_has_regions_rates_and_the_hidden_share(bench):
         f"kernel: stencil\nparams: {{cells: 32, steps: 12, ranks: 2}}\ngrid: {grid}",
         "sampling: {min_launches: 1, max_launches: 1}",
     )
-    seconds = bench.measure()["median"]
-    assert list(bench.summary("mlups")["median"] * seconds) == pytest.approx(
-        [2 * 32**3 * 12 / 1e6] * 4, rel=0.05
-    )
+    bench.measure()
+    assert bench.work("mlups") == [2 * 32**3 * 12 / 1e6] * 4
     assert list(bench.summary("mlups")["median"]) == pytest.approx(
         list(2 * bench.summary("mlups_per_core")["median"])
     )

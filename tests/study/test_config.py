@@ -15,7 +15,7 @@ from perflab.study.config import read_config
 def points(bench, text=None):
     if text:
         bench.study(text)
-    return make_plan(read_config(bench.config)[1][0], detect()).points
+    return make_plan(read_config(bench.config)[1][0], {"": detect()}).points
 
 
 def test_commands_get_the_text_and_functions_the_yaml_12_type(bench):
@@ -104,7 +104,7 @@ BOMB = "\n".join(f"  a{k}: &a{k} [{', '.join([f'*a{k - 1}' if k else 'x'] * 9)}]
             "kernel: stencil\nparams: {cels: 8}",
             "params.cels: stencil has no such parameter; did you mean cells?",
         ),
-        ("kernel: stencil\ngrid: {ranks: [2]}", "grid.ranks: stencil has no such parameter"),
+        ("kernel: triad\ngrid: {ranks: [2]}", "grid.ranks: triad has no such parameter"),
         ("function: nowhere.py:f", "nowhere.py: No such file"),
         ("command: x\nsources: [gone.c]", "gone.c matches no file"),
         ("command: x\ngrid: {a: [1]}\nbaseline: {a: 2}", "baseline.a: no point has the value 2"),
@@ -149,6 +149,6 @@ def test_the_shipped_schema_is_current():
     ids=lambda path: f"{path.parent.name}-{path.stem}",
 )
 def test_shipped_configs_are_valid_for_the_lab_and_for_editors(path):
-    assert all(make_plan(definition, detect()).points for definition in read_config(path)[1])
+    assert all(make_plan(definition, {"": detect()}).points for definition in read_config(path)[1])
     document = yaml.safe_load(path.read_text().replace("1e-9", "1.0e-9"))  # PyYAML reads YAML 1.1
     jsonschema.validate(document, json.loads(json_schema()))

@@ -58,7 +58,7 @@ def test_an_interrupted_run_leaves_nothing_running_and_resumes(bench, interrupt)
 def test_a_store_that_cannot_grow_stops_the_run_and_loses_nothing(bench):
     bench.study("command: 'true'\nsampling: {min_launches: 100, max_launches: 100}")
     bench.run("results/s/prepared.json")
-    step = [sys.executable, "-m", "perflab.workflow", "measure", "step.log", "results", "s", "2"]
+    step = [sys.executable, "-m", "perflab.workflow", "measure", "results", "s", "2", "step.log"]
 
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))

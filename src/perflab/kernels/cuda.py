@@ -65,7 +65,7 @@ class Graph:
 
 def after(later: Any, earlier: Any) -> None:
     """Makes one stream wait for all that is on another so far."""
-    event = cuda.event(timing=False)
+    event = cuda.event()
     event.record(earlier)
     event.wait(later)
 

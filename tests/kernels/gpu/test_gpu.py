@@ -3,6 +3,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numba
 import numpy as np
@@ -29,7 +30,7 @@ PLACES = [
 
 @pytest.mark.parametrize("variables", PLACES)
 def test_every_kernel_is_right(variables):
-    words = [sys.executable, "-m", "pytest", "-q", Path(__file__).with_name("on_a_gpu.py")]
+    words = [sys.executable, "-m", "pytest", "-q", "--tb=short", Path(__file__).with_name("on_a_gpu.py")]
     done = subprocess.run(words, env=os.environ | variables, capture_output=True, text=True)
     assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout
 
@@ -49,7 +50,9 @@ def test_every_scheme_is_right_on_two_ranks(variables):
 
 def ptx(function, *arguments):
     kinds = tuple(map(numba.typeof, arguments))
-    return gpu.cuda.compile_ptx(getattr(function, "py_func", function), kinds, cc=(9, 0))[0]
+    # A device function asks the GPU what it should be compiled for.
+    with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: mock.Mock(compute_capability=(9, 0))):
+        return gpu.cuda.compile_ptx(getattr(function, "py_func", function), kinds, cc=(9, 0))[0]
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,10 @@ planes of words: the low and the high of the gradients, and of the hessians.
 
 from typing import Any
 
+import numba
 import numpy as np
 
-from perflab.kernels.cuda import cuda
+from perflab.kernels.cuda import SIMULATED, cuda
 
 WARP, WORDS = 32, 4
 
@@ -30,7 +31,8 @@ def _clear_words(words: Any, plane: int) -> None:
 def _flush_words(words: Any, at: int, plane: int, sums: Any, slot: int) -> None:
     for column in range(2):
         low = at + 2 * column * plane
-        if total := np.int64(np.uint64(words[low + plane]) << np.uint64(32) | np.uint64(words[low])):
+        total = np.int64(np.uint64(words[low + plane]) << np.uint64(32) | np.uint64(words[low]))
+        if total:
             cuda.atomic.add(sums, (slot, column), total)
 
 
@@ -44,7 +46,7 @@ def _dense(bins: Any, features: int, missing: int, pairs: Any, rows: Any, count:
 
     Without `rows`, the first `count` are summed.
     """
-    words, width, panel = cuda.shared.array(0, np.uint32), bins.shape[2], cuda.blockIdx.y
+    words, width, panel = cuda.shared.array(0, numba.uint32), bins.shape[2], cuda.blockIdx.y
     plane, lane, together = 256 * width, cuda.threadIdx.x % width, cuda.blockDim.x // width
     _clear(words, plane)
     if panel * width + lane < features:
@@ -63,7 +65,7 @@ def _dense(bins: Any, features: int, missing: int, pairs: Any, rows: Any, count:
 
 def _sparse(starts: Any, slots: Any, bounds: Any, pairs: Any, rows: Any, count: int, sums: Any) -> None:
     """A warp takes a row of one segment."""
-    words, segment, warps = cuda.shared.array(0, np.uint32), cuda.blockIdx.y, cuda.blockDim.x // WARP
+    words, segment, warps = cuda.shared.array(0, numba.uint32), cuda.blockIdx.y, cuda.blockDim.x // WARP
     plane = bounds[segment + 1] - bounds[segment]
     _clear(words, plane)
     for i in range(cuda.blockIdx.x * warps + cuda.threadIdx.x // WARP, count, cuda.gridDim.x * warps):
@@ -90,7 +92,7 @@ def _zero(sums: Any) -> None:
         sums[slot, 0] = sums[slot, 1] = 0
 
 
-# 64 registers let a block have 1,024 threads.
+_OPTIONS = {} if SIMULATED else {"max_registers": 64}  # which lets a block have 1,024 threads
 dense, sparse, scattered, zero = (
-    cuda.jit(max_registers=64)(kernel) for kernel in (_dense, _sparse, _scattered, _zero)
+    cuda.jit(**_OPTIONS)(kernel) for kernel in (_dense, _sparse, _scattered, _zero)
 )

@@ -16,7 +16,7 @@ from perflab.kernels.jit import vector_bits
 from perflab.kernels.memory import Array, zeros
 from perflab.kernels.stencil.block import Box, Triple, directions
 from perflab.kernels.stencil.blocked import tiling, walls
-from perflab.kernels.stencil.blocked.row import row_kernel
+from perflab.kernels.stencil.blocked.row import prefetch_distance, row_kernel
 from perflab.kernels.stencil.blocked.sweep import Rows, sweep
 from perflab.kernels.stencil.engine import Engine
 from perflab.kernels.stencil.exchange import Exchange, Message, as_runs
@@ -89,7 +89,15 @@ class Blocked(Engine):
         )
         even, odd = (row_kernel(model, setup.precision, self._lanes, odd).address for odd in (False, True))
         addresses = even, odd, self.field.ctypes.data, self._constants.ctypes.data
-        self._rows = Rows(nx, ny, length * model.size, *addresses, length, (nz - 1) % self._lanes + 1)
+        self._rows = Rows(
+            nx,
+            ny,
+            length * model.size,
+            *addresses,
+            length,
+            (nz - 1) % self._lanes + 1,
+            int(1.5 * length <= prefetch_distance(model)),
+        )
         updated = tuple(
             range(0 if block.has_wall(axis, -1) else -low, n + (0 if block.has_wall(axis, 1) else high))
             for axis, (n, (low, high)) in enumerate(zip(block.shape, self._pads, strict=True))

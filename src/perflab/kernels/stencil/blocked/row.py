@@ -21,7 +21,12 @@ from perflab.kernels.intrinsics import I64, Vector, emit_prefetch, real
 from perflab.kernels.jit import native
 from perflab.kernels.stencil.physics import Constants, Model
 
-PREFETCH_DISTANCE = 8  # vectors: a trip to memory lasts as long as about four of their updates
+_AHEAD = 270  # slots that are being prefetched: measured best for both stencils
+
+
+def prefetch_distance(model: Model) -> int:
+    """In vectors. A row that is shorter prefetches all of the row `ahead`."""
+    return _AHEAD // model.size
 
 
 @functools.cache
@@ -115,8 +120,8 @@ class _RowEmitter:
 
     def emit(self) -> None:
         b = self.b
-        near = b.icmp_signed("<", self.length, I64(PREFETCH_DISTANCE))
-        distance = b.select(near, self.length, I64(PREFETCH_DISTANCE))
+        farthest = I64(prefetch_distance(self.model))
+        distance = b.select(b.icmp_signed("<", self.length, farthest), self.length, farthest)
         turn = b.sub(self.length, distance)  # from here on, prefetches fall in the row ahead
         if self.odd:
             self.join_stretches(undo=False)

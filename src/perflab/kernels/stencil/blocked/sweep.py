@@ -15,6 +15,7 @@ from perflab.kernels.stencil.blocked.tiling import Tiles
 from perflab.kernels.stencil.blocked.walls import Walls, collect_row, deposit_row, prefetch_row
 
 Row = tuple[int, int, int, int, int, int]
+Place = tuple[int, int, int]  # a row's x, y and parity
 
 
 class Rows(NamedTuple):
@@ -29,6 +30,7 @@ class Rows(NamedTuple):
     constants: int
     length: int
     long_lanes: int
+    short: int  # whether two rows are within about the distance of a prefetch
 
 
 @borrowing
@@ -45,47 +47,68 @@ def _locate(rows: Rows, x: int, y: int, reach: int) -> Row:
 
 
 @borrowing
-def _update(
-    field: Array, rows: Rows, walls: Walls, here: tuple[int, int, int], ahead: tuple[int, int, int]
-) -> None:
-    """Each of the two is a row's x, y and parity."""
-    if len(walls.values):
-        prefetch_row(walls, ahead[0], ahead[1])
-        deposit_row(field, walls, *here, True)
-    fixed = rows.field, rows.constants, rows.length, rows.long_lanes
-    call_native(rows.odd if here[2] else rows.even, fixed + _locate(rows, *here) + _locate(rows, *ahead))
-    if len(walls.values):
-        collect_row(field, walls, *here, False)
+def _steps_inside(span: tuple[int, int, int, int], skewed: int, first: int, end: int) -> tuple[int, int]:
+    """Those of the steps from `first` to `end` at which `skewed` - t lies in the span. Slopes are -1, 0 or 1."""
+    low, high, low_slope, high_slope = span
+    if skewed < low or (high_slope < 0 and skewed >= high):
+        return 0, 0
+    if high_slope >= 0:
+        first = max(first, ((skewed - high) >> high_slope) + 1)
+    if low_slope >= 0:
+        end = min(end, ((skewed - low) >> low_slope) + 1)
+    return first, end
 
 
 @borrowing
 def _sweep_region(field: Array, rows: Rows, walls: Walls, region: Array, tiles: Tiles, parity: int) -> None:
     """Advances one region by `tiles.depth` steps, the first of which has this parity."""
-    (x_low, x_high, x_low_slope, x_high_slope), (y_low, y_high, y_low_slope, y_high_slope) = (
-        region[0],
-        region[1],
+    xs = region[0, 0], region[0, 1], region[0, 2], region[0, 3]
+    ys = region[1, 0], region[1, 1], region[1, 2], region[1, 3]
+    depth, walled, fixed = (
+        tiles.depth,
+        len(walls.values) > 0,
+        (rows.field, rows.constants, rows.length, rows.long_lanes),
     )
-    depth = tiles.depth
-    x_end, y_end = x_high + (depth - 1) * (x_high_slope + 1), y_high + (depth - 1) * (y_high_slope + 1)
-    waiting = -1, -1, -1  # each row waits until the next is known, so that it can prefetch that one
-    for band in range(y_low, y_end, tiles.band):
+    x_end, y_end = xs[1] + (depth - 1) * (xs[3] + 1), ys[1] + (depth - 1) * (ys[3] + 1)
+    # Each row waits until the next two are known, so that it can prefetch one of them.
+    here = second = -1, -1, -1
+    waiting = following = _locate(rows, 0, 0, 0)
+    for band in range(ys[0], y_end, tiles.band):
         band_end = min(band + tiles.band, y_end)
-        for x0 in range(x_low, x_end, tiles.planes):
+        for x0 in range(xs[0], x_end, tiles.planes):
             for y0 in range(band, band_end, tiles.rows):
                 for t0 in range(0, depth, tiles.steps):
                     for x in range(x0, min(x0 + tiles.planes, x_end)):
+                        x_first, x_last = _steps_inside(xs, x, t0, min(t0 + tiles.steps, depth))
                         for y in range(y0, min(y0 + tiles.rows, band_end)):
-                            for t in range(t0, min(t0 + tiles.steps, depth)):
-                                if (
-                                    x_low + t * x_low_slope <= x - t < x_high + t * x_high_slope
-                                    and y_low + t * y_low_slope <= y - t < y_high + t * y_high_slope
-                                ):
-                                    row = (x - t) % rows.nx, (y - t) % rows.ny, (parity + t) & 1
-                                    if waiting[2] >= 0:
-                                        _update(field, rows, walls, waiting, row)
-                                    waiting = row
-    if waiting[2] >= 0:
-        _update(field, rows, walls, waiting, waiting)
+                            first, last = _steps_inside(ys, y, x_first, x_last)
+                            for t in range(first, last):
+                                coming = _wrapped(x - t, rows.nx), _wrapped(y - t, rows.ny), (parity + t) & 1
+                                third = _locate(rows, *coming)
+                                arguments = fixed + waiting + (third if rows.short else following)
+                                if here[2] >= 0 and walled:
+                                    _update_walled(field, rows, walls, here, coming, arguments)
+                                elif here[2] >= 0:
+                                    call_native(rows.odd if here[2] else rows.even, arguments)
+                                here, second, waiting, following = second, coming, following, third
+    for place, row in ((here, waiting), (second, following)):
+        if place[2] >= 0:
+            _update_walled(field, rows, walls, place, place, fixed + row + following)
+
+
+@borrowing
+def _wrapped(position: int, length: int) -> int:
+    return position if position < length else position % length
+
+
+@borrowing
+def _update_walled(
+    field: Array, rows: Rows, walls: Walls, here: Place, coming: Place, arguments: tuple[int, ...]
+) -> None:
+    prefetch_row(walls, coming[0], coming[1])
+    deposit_row(field, walls, *here, True)
+    call_native(rows.odd if here[2] else rows.even, arguments)
+    collect_row(field, walls, *here, False)
 
 
 @concurrent
