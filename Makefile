@@ -35,10 +35,13 @@ lint: setup
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/snakemake --lint
 
-bench: setup
+bench: .venv/installed-for-tests
+	$(BIN)/python examples/fashion-mnist/convert.py
 	$(BIN)/snakemake --cores all --configfile config/peers.yaml
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/preparation.py
+	$(BIN)/python benchmarks/interfaces.py
+	NUMBA_ENABLE_CUDASIM=1 $(BIN)/python benchmarks/half.py
 	$(BIN)/python benchmarks/lab.py
 	$(BIN)/python benchmarks/timers.py
 	$(BIN)/python benchmarks/bind.py $(BINDER)

@@ -35,9 +35,9 @@ studies:
 
   histogram-tree:
     kernel: histogram
-    params: {<<: *tree, batch: 1, subtraction: false}
+    params: {data: dense, rows: 500000, workload: tree, batch: 1, subtraction: false}
     grid:
-      - {threads: auto, batch: [1, 8]}
+      - {threads: auto, batch: [1, 16]}
       - {threads: auto, subtraction: [true]}
     baseline: {batch: 1, subtraction: false}
     sampling: *sampling

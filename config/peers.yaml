@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=schema.json
-# Both kernels against their peers, in the same rounds. Needs the `peers` extra and g++; takes half an hour.
+# Both kernels against their peers, in the same rounds. Needs the `peers` and `mpi` extras, g++, and the output of
+# examples/fashion-mnist/convert.py; takes an hour.
 # `make bench` runs it and prints the tables of docs/performance.md.
 x-environment: &environment
   # The kernels ask for huge pages and keep their buffers. This gives the peers' malloc the same.
@@ -47,17 +48,18 @@ studies:
     params: {stencil: D3Q19, collision: srt, case: periodic}
     grid:
       - &boxes
-        variant: &variants [tuned, lbmpy-aa, lbmpy-esotwist, lbmpy-pull]
+        variant: [tuned, lbmpy-aa, lbmpy-esotwist]
         cells: [64, 128, 138, 256, 297]
         precision: [float64, float32]
         threads: [1, 2]
+      - {<<: *boxes, cells: [64, 128], variant: [lbmpy-pull]}  # it moves more bytes, so only the caches could help it
       - {<<: *boxes, cells: [128], collision: [trt]}
       - {<<: *boxes, cells: [128], stencil: [D3Q27], collision: [srt, trt]}
       - {<<: *boxes, cells: [128], case: [cavity]}
     # lbmpy takes one step at a time, so its rate does not depend on the steps in a call.
     derive: {steps: "48 if variant == 'tuned' else 2 if cells > 200 else 8"}
     baseline: {variant: tuned}
-    sampling: {min_launches: 4, max_launches: 4, launch_time: 200ms, budget: 1h}
+    sampling: {min_launches: 3, max_launches: 3, launch_time: 300ms, budget: 1h}
 
   stencil-ranks:
     kernel: stencil

@@ -107,6 +107,7 @@ dependencies:
 - nlohmann_json=3.12.0=h54a6638_2
 - numba=0.68.0=py312h80505a6_1
 - numpy=2.4.6=py312h33ff503_0
+- nvidia-ml-py=13.595.45=pyhd8ed1ab_0
 - openjpeg=2.5.4=heb1ab33_2
 - openssl=3.6.5=h781a0a9_0
 - orc=2.3.1=h443056b_0

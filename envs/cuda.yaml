@@ -96,6 +96,7 @@ dependencies:
 - nlohmann_json=3.12.0=h54a6638_2
 - numba=0.68.0=py312h80505a6_1
 - numpy=2.4.6=py312h33ff503_0
+- nvidia-ml-py=13.595.45=pyhd8ed1ab_0
 - openssl=3.6.5=h781a0a9_0
 - orc=2.3.1=h443056b_0
 - packaging=26.3=pyhc364b38_0
@@ -142,5 +143,4 @@ dependencies:
   - nvidia-cuda-nvcc-cu12==12.9.86
   - nvidia-cuda-nvrtc-cu12==12.9.86
   - nvidia-cuda-runtime-cu12==12.9.79
-  - nvidia-ml-py==13.620.70
   - nvidia-nvjitlink-cu12==12.9.86

@@ -6,5 +6,3 @@ latency-wait: 60
 slurm-status-command: squeue
 slurm-init-seconds-before-status-checks: 5
 seconds-between-status-checks: 5
-# Jobs have whole nodes, with all their memory.
-default-resources: [mem_mb=0, disk_mb=0]

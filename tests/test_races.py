@@ -118,7 +118,12 @@ def test_each_pair_of_lines_is_reported_once(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "body", ["for j in range(50):\n    a[i] += j", "for j in range(i, 64, 4):\n    a[j] = 1"]
+    "body",
+    [
+        "for j in range(50):\n    a[i] += j",
+        "for j in range(i, 64, 4):\n    a[j] = 1",
+        "a[get_thread_id()] += 1",
+    ],
 )
 def test_false_sharing_is_advice_and_no_race(tmp_path, body):
     found = findings(tmp_path, body, "for i in prange(4):")

@@ -13,7 +13,7 @@ from typing import Any
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch name beside `path`, which takes its place only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    scratch = path.with_name(f".{os.urandom(4).hex()}.{path.name}")
     try:
         yield scratch
         scratch.replace(path)

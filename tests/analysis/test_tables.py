@@ -8,7 +8,7 @@ import perflab
 from perflab.analysis.tables import read_table
 from perflab.analysis.terminal import print_study
 from perflab.errors import LabError
-from perflab.study.figures import KINDS
+from perflab.study.names import KINDS
 from perflab.workflow import steps
 
 CONTRACT = (

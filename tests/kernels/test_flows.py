@@ -3,7 +3,7 @@ import pytest
 
 from perflab.kernels.stencil.block import decompose
 from perflab.kernels.stencil.case import case
-from perflab.study.figures import KINDS
+from perflab.study.names import KINDS
 from perflab.workflow import steps
 
 

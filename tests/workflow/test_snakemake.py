@@ -6,7 +6,7 @@ import sys
 
 from bench import Bench, two_cores
 
-from perflab.study.figures import ALWAYS
+from perflab.study.names import ALWAYS
 
 
 def files(bench):
@@ -114,6 +114,19 @@ def test_a_later_run_with_more_cores_measures_what_was_skipped(bench):
     bench.run()
     assert bench.summary().launches[1] >= 3
     assert not rewritten(bench, lambda: bench.run("--cores", 1))
+
+
+def test_a_clusters_config_runs_on_one_machine_and_skips_what_needs_the_cluster(bench):
+    grid = "[{ranks: [2], nodes: [2]}, {node_type: [a]}, {n: [1]}]"
+    bench.study(
+        f"command: 'true'\ngrid: {grid}\nshards: 3\nslurm: {{partition: p, time: 1-00:00:00, gpus: 2}}"
+    )
+    bench.run("results/s/summary.csv")
+    summary = bench.summary()
+    assert (
+        list(summary.launches > 0) == [False, False, True]
+        and summary.reason[:2].str.contains("--profile slurm").all()
+    )
 
 
 def test_a_mistake_is_one_line_before_anything_runs(bench):

@@ -7,7 +7,7 @@ from perflab import stats
 from perflab.analysis.tables import Row, StudyTable, read_rows, read_table
 from perflab.errors import LabError
 from perflab.measure.layout import Results
-from perflab.study.grid import describe
+from perflab.study.names import describe
 
 Series = dict[int, float]  # launch medians, by round
 PointKey = frozenset[tuple[str, str]]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perflab.analysis.tables import Row, StudyTable
-from perflab.study.grid import SCALED, describe
+from perflab.study.names import SCALED, describe
 
 
 def workers(row: Row) -> int:
@@ -80,6 +80,6 @@ def fit_rows(rows: Sequence[Row]) -> tuple[Law | None, Law | None]:
 
 def verdict(law: Law, most: int) -> str:
     """`most` is the largest count that was measured."""
-    if law.best is None:
-        return "no count is too many"
-    return f"best at {law.best}" + ", beyond what was measured" * (law.best > most)
+    if law.best is None or law.best > 2 * most:  # so far out, the fit says nothing
+        return f"best well beyond {most}"
+    return f"best at {law.best}" + ", extrapolated" * (law.best > most)

@@ -13,7 +13,7 @@ from perflab.measure.plan import Plan
 from perflab.measure.records import Records, count_bad
 from perflab.measure.store import VALUE
 from perflab.study import columns
-from perflab.study.grid import describe
+from perflab.study.names import describe
 from perflab.timers.model import OWN, REGION, THREAD
 
 Row = dict[str, Any]
@@ -95,7 +95,8 @@ class Summary:
                 if width < math.inf
                 else f"{metric} has no finite precision"
             )
-            notes.append(f"{reached} after {len(evidence.used)} launches, not ±{100 * sampling.precision:g}%")
+            short = f"{reached} after {len(evidence.used)} launches, not ±{100 * sampling.precision:g}%"
+            notes.append(short if len(evidence.used) > 1 else "one launch gives no interval")
         elif evidence.clean < sampling.min_launches:
             notes.append(
                 f"only {evidence.clean} undisturbed launches of the {sampling.min_launches} asked for"

@@ -13,8 +13,7 @@ import pyarrow.parquet as pq
 from perflab.errors import LabError, suggest
 from perflab.measure.layout import Results
 from perflab.spreadsheet import spreadsheet_rows
-from perflab.study.figures import ALWAYS
-from perflab.study.grid import describe
+from perflab.study.names import ALWAYS, describe
 from perflab.timers.model import REGION
 
 if TYPE_CHECKING:

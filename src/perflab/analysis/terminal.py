@@ -5,7 +5,7 @@ import re
 from perflab.analysis import wording
 from perflab.analysis.printing import console, plain, print_rows
 from perflab.analysis.tables import StudyTable
-from perflab.study.grid import describe
+from perflab.study.names import describe
 
 _MAX_ROWS = 40
 _MAX_REMARKS = 8

@@ -23,7 +23,7 @@ def scale(value: float, unit: str) -> tuple[float, str]:
 
 
 def digits(value: float) -> str:
-    return f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:#.3g}".rstrip(".")
+    return f"{value:.0f}" if 100 <= abs(value) < 1e7 or not value else f"{value:#.3g}".rstrip(".")
 
 
 def estimate(value: float | None, low: float | None = None, high: float | None = None, unit: str = "") -> str:
@@ -36,9 +36,8 @@ def estimate(value: float | None, low: float | None = None, high: float | None =
 
 
 def metric_name(metric: str) -> str:
-    return {"wall_time": "wall time per call", "mlups": "rate", "mlups_per_rank": "rate per rank"}.get(
-        metric, metric
-    )
+    names = {"wall_time": "wall time per call", "mlups": "rate", "mlups_per_rank": "rate per rank"}
+    return "rate" if metric.endswith("_per_second") else names.get(metric, metric)
 
 
 def axis_label(metric: str, rows: list[Row]) -> tuple[float, str]:
@@ -46,9 +45,7 @@ def axis_label(metric: str, rows: list[Row]) -> tuple[float, str]:
     divisor, unit = scale(
         max((abs(row["median"]) for row in rows), default=1.0), rows[0]["unit"] if rows else ""
     )
-    return divisor, unit if metric.endswith("_per_second") else metric_name(metric) + f" ({unit})" * bool(
-        unit
-    )
+    return divisor, metric_name(metric) + f" ({unit})" * bool(unit)
 
 
 def spread(rows: list[Row]) -> str:

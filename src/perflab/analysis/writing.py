@@ -13,7 +13,7 @@ from perflab.files import replacing
 from perflab.measure.layout import Results
 from perflab.measure.plan import Plan
 from perflab.study import columns
-from perflab.study.grid import describe
+from perflab.study.names import describe
 
 _TYPES = {
     **dict.fromkeys(["metric", "unit", "status", "reason", "verdict", "launch_cpus"], pa.string()),

@@ -79,6 +79,10 @@ def _touch(flags: Array) -> None:
 
 def start_numba_team(team: int) -> None:
     run_on(team, _touch, np.zeros(team, np.int8))
+    if (pool := numba.get_num_threads()) > numba.config.NUMBA_NUM_THREADS:  # on which `run_on` relies
+        raise RuntimeError(
+            f"Numba started {pool} threads, where NUMBA_NUM_THREADS is {numba.config.NUMBA_NUM_THREADS}"
+        )
 
 
 def placement() -> list[int]:

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from perflab.measure.outcome import number
 from perflab.measure.plan import Plan, other_labels
-from perflab.study.grid import describe
+from perflab.study.names import describe
 from perflab.study.schema import Check
 
 _SEPARATORS = re.compile(r"[\s,;()\[\]{}]+")

@@ -17,7 +17,7 @@ from perflab.measure.invocation import Invocation
 from perflab.measure.launcher import Launcher
 from perflab.measure.layout import Results
 from perflab.study import template
-from perflab.study.grid import describe
+from perflab.study.names import describe
 
 _EXE = "program"
 _UNPLACED = "\0"  # stands for {exe} while its folder is not known

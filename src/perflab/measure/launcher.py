@@ -21,6 +21,7 @@ from perflab.measure.spawning import Spawner, SpawnerLost, child_command
 from perflab.measure.store import VALUE, Launch
 from perflab.timers.model import REGION, THREAD
 
+_SERIAL_BLAS = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 _MAX_PARENTS = 8  # of functions, each of which holds its imports in memory
 
 
@@ -175,11 +176,12 @@ class Launcher:
     def _parent(self, invocation: Invocation, variables: Mapping[str, str], output: Output) -> Spawner | None:
         """A process that has imported the function under these variables, if it can be forked.
 
-        Libraries read their thread count as they are imported. The kernels are known not to.
+        Libraries read their thread count as they are imported. The kernels are known not to, but for the BLAS behind
+        their checks, whose threads would go on spinning on the launch's CPUs.
         """
         plan, cpus = invocation.plan, invocation.point.all_cpus
         if plan.method.kernel:
-            variables, cpus = invocation.study_variables, sorted(self._cpus)
+            variables, cpus = _SERIAL_BLAS | invocation.study_variables, sorted(self._cpus)
         key = json.dumps([str(plan.folder), plan.method.target, variables, cpus])
         if key in self._unforkable:
             return None

@@ -15,7 +15,8 @@ from perflab.measure.records import Records
 from perflab.measure.rounds import open_points, run_rounds
 from perflab.measure.stopping import WHOLE, Shard
 from perflab.measure.store import Launch, Writer
-from perflab.study.grid import MEANINGFUL, describe
+from perflab.study.grid import MEANINGFUL
+from perflab.study.names import describe
 
 # Slurm ends a job by signalling each of its processes. If the workload's came first, that is no failure to store.
 _SIGNAL_DELAY = 0.5

@@ -9,8 +9,9 @@ from perflab.measure.layout import suffix
 from perflab.measure.placing import Placer
 from perflab.study import template
 from perflab.study.config import Definition
-from perflab.study.figures import ALWAYS, figures_of
-from perflab.study.grid import MEANINGFUL, SCALED, GridPoint, expand
+from perflab.study.figures import figures_of
+from perflab.study.grid import MEANINGFUL, GridPoint, expand
+from perflab.study.names import ALWAYS, SCALED
 from perflab.study.rules import templates
 from perflab.study.schema import Method, Study
 from perflab.study.values import Text

@@ -11,7 +11,7 @@ from perflab.measure.progress import Progress, duration
 from perflab.measure.records import Records
 from perflab.measure.stopping import WHOLE, Shard, bases, launches_wanted
 from perflab.measure.store import Launch, Writer
-from perflab.study.grid import describe
+from perflab.study.names import describe
 
 _SHOWN_FAILURES = 10
 # Makes a launch of the point with this index, after that many warm-ups; also gives more fields for its line.

@@ -14,7 +14,7 @@ from perflab.errors import LabError
 from perflab.files import digest
 
 FORMAT = 2
-VALUE = "1"  # the unit of what a workload found, which is neither a time nor a rate
+VALUE = "found"  # in place of the unit of what a workload found, which is neither a time nor a rate
 _SYNC_INTERVAL = 5.0  # seconds of launches that a power cut may cost; a kill costs none
 Context = dict[str, Any]
 

@@ -61,7 +61,9 @@ class Loop:
                 tasks.setdefault(task, iteration.value)
             if verb == WRITE and isinstance(place, int):
                 writers = self._writes.setdefault(site, {}).setdefault(place, {})
-                writers[thread] = count + writers.get(thread, (0,))[0], iteration.value
+                # What belongs to a thread is written again by each of its iterations, however few this input has.
+                weight = _REPEATS if iteration.knows_thread else 1
+                writers[thread] = weight * count + writers.get(thread, (0,))[0], iteration.value
 
     def judge(self, findings: Findings) -> None:
         findings.loops[self.site] = max(self._length, findings.loops.get(self.site, 0))

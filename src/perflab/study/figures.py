@@ -3,23 +3,9 @@
 from typing import Any
 
 from perflab.errors import suggest
-from perflab.study.grid import SCALED, KeyedError
+from perflab.study.grid import KeyedError
+from perflab.study.names import ALWAYS, KINDS, SCALED
 from perflab.study.schema import Study
-
-ALWAYS = "time", "speedup", "efficiency", "phases", "placement"
-KINDS = (
-    *(
-        "time",
-        "metric",
-        "speedup",
-        "efficiency",
-        "inverse_efficiency",
-        "scalability",
-        "weak_scaling",
-        "roofline",
-    ),
-    *("overlap", "heatmap", "phases", "threads", "validation", "flow", "distribution", "placement"),
-)
 
 
 def figures_of(study: Study) -> dict[str, dict[str, Any]]:

@@ -12,11 +12,11 @@ from perflab.binding.planner import POLICIES
 from perflab.errors import suggest
 from perflab.hardware.machine import Machine
 from perflab.study.expressions import CONSTANTS, Expression, label_name
+from perflab.study.names import SCALED, describe
 from perflab.study.schema import Study
 from perflab.study.values import Value
 
 MAX_POINTS = 100_000
-SCALED = "threads", "ranks", "nodes"
 MEANINGFUL = *SCALED, "schedule", "binding", "device", "node_type"
 _SCHEDULE = re.compile(r"((non)?monotonic:)?(static|dynamic|guided|auto)( ?, ?0*[1-9]\d*)?", re.IGNORECASE)
 
@@ -84,10 +84,6 @@ def expand(study: Study, machine: Machine, gpu_memory: int = 0) -> list[GridPoin
         if label not in (labels := {point.labels[axis] for point in points.values()}):
             raise KeyedError(f"baseline.{axis}", f"no point has the value {label}; {suggest(label, labels)}")
     return list(points.values())
-
-
-def describe(labels: Mapping[str, object]) -> str:
-    return " ".join(f"{axis}={label}" for axis, label in labels.items() if label != "") or "the only point"
 
 
 def _values(name: str, axis: list[Value] | str, machine: Machine) -> list[Value]:

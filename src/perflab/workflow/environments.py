@@ -12,7 +12,7 @@ _LINKS = Path(".snakemake/perflab")
 
 
 def environment_of(definition: Definition, folder: Path) -> Path:
-    """Each of these three holds the one before it."""
+    """That for CUDA holds that for MPI, which holds the one for measuring."""
     study = definition.study
     if study.conda:
         return definition.folder / study.conda

@@ -40,7 +40,9 @@ def expected_record(stored: Record, request: Record) -> Record:
     kept = stored if stored.get("request") == request else {}
     if "slurm" in request:
         return kept
-    return detect() | ({"request": request, "software": kept.get("software")} if request else {})
+    # Under conda, these are the environment's to tell.
+    theirs = {name: kept[name] for name in ("software", "gpu_details") if name in kept}
+    return detect() | theirs | ({"request": request} if request else {})
 
 
 def stale_machine_steps(results: Results, site: str, machine: Record, cores: int) -> set[str]:

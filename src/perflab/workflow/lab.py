@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import logging
 import os
 import re
 import secrets
@@ -97,6 +98,11 @@ class Lab:
             os.environ["PERFLAB_PARENT"] = str(os.getpid())
         workflow.register_resource("machine", WHOLE_MACHINE)
         log_to_terminal()
+        if workflow.output_settings.quiet:  # which leaves these two, for every job
+            chatter = "Select jobs to execute", "Execute "
+            logging.getLogger("snakemake.logging").addFilter(
+                lambda record: not str(record.msg).startswith(chatter)
+            )
 
     @cached_property
     def invocation(self) -> Invocation:

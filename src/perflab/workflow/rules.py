@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from perflab.errors import LabError
-from perflab.study.figures import ALWAYS, figures_of
+from perflab.study.figures import figures_of
+from perflab.study.names import ALWAYS
 from perflab.workflow.cluster import Allocation
 from perflab.workflow.environments import environment_of, python_command
 from perflab.workflow.freshness import read_if_there
@@ -149,6 +150,8 @@ class Rules:
             if given is not None
         }
         resources = {name: value(name) for name in sorted(names)}
+        # Snakemake's default of a gigabyte would be the limit of a cluster's job.
         return resources | {
-            "machine": lambda _: WHOLE_MACHINE if alone and not lab.invocation.on_slurm else 1
+            "mem_mb": lambda _: 0,
+            "machine": lambda _: WHOLE_MACHINE if alone and not lab.invocation.on_slurm else 1,
         }

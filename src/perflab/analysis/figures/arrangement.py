@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from perflab.analysis.figures.canvas import columns_for
 from perflab.analysis.tables import Row, StudyTable
-from perflab.study.grid import describe
+from perflab.study.names import describe
 
 MAX_PANELS, MAX_COLOURS, MAX_STYLES, MAX_CATEGORIES = 12, 8, 4, 40
 

@@ -92,7 +92,7 @@ def label_categories(axes: Any, labels: list[str], room: int = 32) -> None:
         if len(labels) * (1 + max(map(len, labels))) > room
         else {}
     )
-    axes.set_xticks(range(len(labels)), [wrapped(label, 24) for label in labels], **slanted)
+    axes.set_xticks(range(len(labels)), [wrapped(label or "–", 24) for label in labels], **slanted)
 
 
 def caption(figure: Figure, table: StudyTable, *notes: str, left_out: int = 0) -> Figure:

@@ -7,7 +7,7 @@ from perflab.analysis import wording
 from perflab.analysis.figures.arrangement import Options
 from perflab.analysis.figures.plotting import Chart, Estimate
 from perflab.analysis.tables import Row, StudyTable
-from perflab.study.grid import SCALED, describe
+from perflab.study.names import SCALED, describe
 
 
 def _scaled(row: Row, centre: str, ends: str, factor: float) -> Estimate:
@@ -81,7 +81,7 @@ def _efficiency(table: StudyTable, options: Options) -> Chart:
 def _inverse_efficiency(table: StudyTable, options: Options) -> Chart:
     """Shows the cost of bad scaling, which efficiency squeezes towards zero."""
     chart = _efficiency(table, options)
-    label = "inverse efficiency (core time / fewest's)"
+    label = "inverse efficiency"
     return replace(
         chart, label=label, estimate=lambda row: _inverse(chart.estimate(row), 100), bound=lambda _: 1.0
     )

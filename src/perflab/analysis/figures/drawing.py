@@ -13,7 +13,7 @@ from perflab.analysis.figures.charts import CHARTS
 from perflab.analysis.figures.plotting import plot
 from perflab.analysis.tables import StudyTable
 from perflab.errors import LabError, suggest
-from perflab.study.figures import KINDS
+from perflab.study.names import KINDS
 
 
 def draw(table: StudyTable, name: str, options: dict[str, Any], paths: list[Path]) -> None:

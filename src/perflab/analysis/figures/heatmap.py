@@ -10,7 +10,7 @@ from perflab.analysis import wording
 from perflab.analysis.figures.arrangement import MAX_CATEGORIES, Options
 from perflab.analysis.figures.canvas import caption, label_categories, notice, panels, wrapped
 from perflab.analysis.tables import Row, StudyTable
-from perflab.study.grid import describe
+from perflab.study.names import describe
 
 _MAX_PANELS, _MAX_NUMBERED = 6, 20
 

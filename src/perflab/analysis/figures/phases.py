@@ -9,7 +9,7 @@ from perflab.analysis.figures.arrangement import Options
 from perflab.analysis.figures.canvas import COLOURS, notice, wrapped
 from perflab.analysis.laws import scaling_groups, workers
 from perflab.analysis.tables import Row, StudyTable
-from perflab.study.grid import describe
+from perflab.study.names import describe
 from perflab.timers.model import REGION
 
 _MAX_POINTS, _MAX_PANELS = 24, 4

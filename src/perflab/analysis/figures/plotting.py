@@ -12,9 +12,10 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 from perflab.analysis.figures.arrangement import Arrangement, Options, arrange
 from perflab.analysis.figures.canvas import COLOURS, MARKERS, caption, label_categories, panels, wrapped
 from perflab.analysis.tables import Row, StudyTable
-from perflab.study.grid import SCALED
+from perflab.study.names import SCALED
 
 _DASHES = "-", "--", "-.", (0, (4, 1, 1, 1, 1, 1))
+_ALIKE = 5
 Estimate = tuple[float, float | None, float | None]
 
 
@@ -36,8 +37,15 @@ def plot(table: StudyTable, chart: Chart, options: Options) -> Figure:
     figure, grid = panels(
         [*plan.panels], plan.x or "", chart.label, min(width, 18 / plan.across), across=plan.across
     )
+    estimates = {title: [*map(chart.estimate, rows)] for title, rows in plan.panels.items()}
+    peaks = [max(value for value, _, _ in some) for some in estimates.values()]
     for title, axes in grid.items():
-        _panel(axes, chart, plan, plan.panels[title], options.log)
+        _panel(axes, chart, plan, plan.panels[title])
+        if options.log or not chart.bound:  # one scale for all panels, unless that would flatten some
+            alike = max(peaks) <= _ALIKE * min(peaks)
+            _scale_y(
+                axes, [*itertools.chain(*estimates.values())] if alike else estimates[title], options.log
+            )
     if chart.bound and not options.log:  # a wide interval of a few launches must not flatten everything else
         tops = [
             (max(chart.estimate(row)[0], chart.bound(row)), chart.estimate(row)[2] or 0) for row in chart.rows
@@ -62,7 +70,7 @@ def _look(colour: int, style: int) -> dict[str, Any]:
     }
 
 
-def _panel(axes: Any, chart: Chart, plan: Arrangement, rows: list[Row], log: bool | None) -> None:
+def _panel(axes: Any, chart: Chart, plan: Arrangement, rows: list[Row]) -> None:
     labels = plan.values[plan.x] if plan.x else [""]
     places = {label: float(label) if plan.numeric else float(place) for place, label in enumerate(labels)}
     series: dict[tuple[int, int], list[tuple[float, Row]]] = {}
@@ -92,8 +100,6 @@ def _panel(axes: Any, chart: Chart, plan: Arrangement, rows: list[Row], log: boo
             },
             plan,
         )
-    if log or not chart.bound:
-        _scale_y(axes, [chart.estimate(row) for row in rows], log)
     _scale_x(axes, plan, places)
 
 
@@ -102,9 +108,9 @@ def _bounds(axes: Any, bounds: dict[tuple[int, int], list[tuple[float, float]]],
     shared = sorted({point for points in bounds.values() for point in points})
     one = len({x for x, _ in shared}) == len(shared)
     for colour, points in (
-        [("0.5", shared)] if one else [(COLOURS[key[0]], points) for key, points in bounds.items()]
+        [("0.35", shared)] if one else [(COLOURS[key[0]], points) for key, points in bounds.items()]
     ):
-        look = {"color": colour, "linestyle": ":", "linewidth": 1.2, "zorder": 1}
+        look = {"color": colour, "linestyle": ":", "linewidth": 1.6, "zorder": 1.9}
         if len({y for _, y in points}) == 1:
             axes.axhline(points[0][1], **look)
         elif plan.numeric:
@@ -134,6 +140,8 @@ def _scale_x(axes: Any, plan: Arrangement, places: dict[str, float]) -> None:
     if plan.numeric and plan.x not in SCALED and 0 < 8 * low <= high and len(places) <= 40:
         axes.set_xscale("log")
         axes.minorticks_off()
+    elif plan.numeric and low < high:
+        axes.set_xlim(low - (high - low) / 20, high + (high - low) / 20)
     if not plan.numeric:
         label_categories(axes, [*places])
         axes.set_xlim(-0.5, high + 0.5)
@@ -156,4 +164,6 @@ def _legend(chart: Chart, plan: Arrangement) -> list[Line2D]:
             look = _look(0, number) | {"color": "0.3"} if place else _look(number, 0)
             look |= {} if plan.numeric else {"linestyle": "none"}
             handles.append(Line2D([], [], label=wrapped(f" {axis}={label or '–'}", 26), markersize=4, **look))
-    return handles + [Line2D([], [], color="0.5", linestyle=":", label=chart.bound_label)] * bool(chart.bound)
+    return handles + [Line2D([], [], color="0.35", linestyle=":", label=f" {chart.bound_label}")] * bool(
+        chart.bound
+    )

@@ -59,18 +59,15 @@ def figure(table: StudyTable, options: Options) -> Figure:
         axes.loglog(
             *zip(*points, strict=True), MARKERS[number], color=COLOURS[number], markersize=4, label=f" {name}"
         )
-        (coarse, start), fine = points[0], points[-1][0]
-        axes.loglog(
-            [coarse, fine],
-            [start, start * (coarse / fine) ** 2],
-            ":",
-            color="0.5",
-            label="second order" * (number == 0),
-        )
+        if not number:
+            (coarse, start), fine = points[0], points[-1][0]
+            axes.loglog(
+                [coarse, fine], [start, start * (coarse / fine) ** 2], ":", color="0.5", label="second order"
+            )
         axes.set(xlabel="cells across", ylabel="largest error")
         axes.minorticks_off()
         ticks = sorted({exhibit["resolution"] for found in refined.values() for _, exhibit in found})
         axes.set_xticks(ticks, [*map(str, ticks)])
-        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_major_formatter("{x:.0e}")
         axes.legend(fontsize=7)
     return caption(result, table, "errors are shares of the flow's speed")

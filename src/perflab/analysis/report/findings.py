@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from perflab.analysis import laws, wording
 from perflab.analysis.tables import Row, StudyTable
-from perflab.study.grid import describe
+from perflab.study.names import describe
 
 _MAX_LISTED = 3
 _WORTHWHILE = 0.25  # share of the ideal gain that added workers must bring for scaling to count as going on
@@ -93,7 +93,7 @@ def _scaling(table: StudyTable, best: Row) -> Iterator[str]:
             text += phase
         if table.scaling == "strong" and (usl := laws.fit_rows(rows)[1]):
             verdict = laws.verdict(usl, laws.workers(last))
-            text += f" By the Universal Scalability Law, {'it is ' * bool(usl.best)}{verdict}."
+            text += f" By the Universal Scalability Law, it is {verdict}."
         yield text
 
 

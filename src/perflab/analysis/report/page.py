@@ -76,7 +76,7 @@ def _section(table: StudyTable, results: Results, machines: list[dict[str, Any]]
         "metrics": list(dict.fromkeys(row["metric"] for row in rows[:MAX_ROWS])),
         "columns": [
             (place, name)
-            for place, name in enumerate([*table.axes, *wording.cells(rows[0]), "against"])
+            for place, name in enumerate([*table.axes, *_readings(table, rows[0])])
             if any(cells[place][0] for cells in shown)
         ],
         "rows": list(zip(rows, shown, strict=False)),
@@ -89,14 +89,19 @@ def _section(table: StudyTable, results: Results, machines: list[dict[str, Any]]
 def _cells(table: StudyTable, row: Row) -> list[tuple[str, object]]:
     """Each one's text, and the number by which it sorts if it has one."""
     cells: list[tuple[str, object]] = [(label, None) for label in table.labels(row).values()]
-    cells += [(text, row.get(_SORTED_BY.get(name, ""))) for name, text in wording.cells(row).items()]
+    return cells + [(text, row.get(_SORTED_BY.get(name, ""))) for name, text in _readings(table, row).items()]
+
+
+def _readings(table: StudyTable, row: Row) -> dict[str, str]:
     bases = {"speed-up": table.scaling_base_of(row), "ratio": table.baseline_of(row)}
     against = (
         f"{name}: {table.difference(base, row)}, {wording.estimate(base['median'], unit=base['unit'])}"
         for name, base in bases.items()
         if base and base is not row
     )
-    return [*cells, ("; ".join(against), None)]
+    cells = wording.cells(row)
+    last = {name: cells.pop(name) for name in ("launches", "status", "reason")}
+    return cells | {"against": "; ".join(against)} | last
 
 
 def _command(table: StudyTable, results: Results) -> str:

@@ -22,10 +22,8 @@ from perflab.kernels.threads import pin_team, start_numba_team
 
 load_compiler()
 
-_CHECKED_STEPS = (
-    12  # where the timed ones cannot be: NumPy would take long, or the flow has smoothed out by then
-)
-_ROUGH_STEPS = 100
+# The most steps after which a flow is checked: NumPy would take long with walls, and ripples smooth out.
+_CHECKED_STEPS, _ROUGH_STEPS = 12, 100
 _CHEAP = 3e8  # cell updates of a validation that is done unasked
 
 
@@ -107,11 +105,10 @@ def case(
     to_validate = _steps_to_validate(flow, validate, leaks)
 
     def check() -> None:
-        checked = steps
-        if leaks or steps > (_ROUGH_STEPS if case == "periodic" else _CHECKED_STEPS):
-            checked = min(steps, _CHECKED_STEPS, max(1, (min(shape) - 1) // 4) if leaks else steps)
-            if leaks and min(shape) <= 2 * checked:
-                raise Skip("without an exchange, no cell of so thin a block could be checked")
+        checked = steps if case == "periodic" and steps <= _ROUGH_STEPS else min(steps, _CHECKED_STEPS)
+        if leaks and min(shape) <= 2 * (checked := min(checked, max(1, (min(shape) - 1) // 4))):
+            raise Skip("without an exchange, no cell of so thin a block could be checked")
+        if checked != steps:
             solver.set_equilibrium(*flow.start(solver.window))
             solver.advance(checked)
         checks.require_reference(solver, flow, checked, precision, margin=checked * leaks)

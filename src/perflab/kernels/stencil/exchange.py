@@ -1,6 +1,7 @@
 """Moves slots between the fields of ranks, through buffers or by MPI's datatypes."""
 
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -70,14 +71,13 @@ class Exchange:
         setup: Setup,
         sends: list[Message],
         receives: list[Message],
-        direct: Callable[[Message], bool] = lambda _: False,
+        direct: bool = False,
     ) -> None:
-        """MPI itself gathers and scatters the messages that are `direct`."""
+        """With `direct` there is no buffer: MPI itself gathers and scatters."""
         self._setup, self._requests = setup, list[Any]()
-        self._typed = [
-            [(m, self._datatype(m)) for m in messages if direct(m)] for messages in (sends, receives)
-        ]
-        sends, receives = ([m for m in messages if not direct(m)] for messages in (sends, receives))
+        self._typed = [[(m, self._datatype(m)) for m in messages if direct] for messages in (sends, receives)]
+        if direct:
+            sends, receives = [], []
         remote = [m for m in receives if m.peer != setup.block.rank]
         starts = np.cumsum([0, *(m.size for m in sends + remote)]).tolist()
         self.size, self.sent = starts[-1], starts[len(sends)]
@@ -141,6 +141,8 @@ class Exchange:
         from mpi4py import MPI
 
         element = MPI.DOUBLE if self._setup.precision == "float64" else MPI.FLOAT
-        return element.Create_hindexed(
+        datatype = element.Create_hindexed(
             message.runs[:, 2].tolist(), (message.runs[:, 0] * element.size).tolist()
-        ).Commit()
+        )
+        weakref.finalize(self, datatype.free)
+        return datatype.Commit()

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from numbers import Real
 from typing import Any
@@ -71,7 +72,12 @@ class Lattice:
                 "the lid is the upper wall of y: it needs y among the walls, and moves along x and z"
             )
         in_place = (
-            one_of("streaming", streaming or ("aa" if variant == "tuned" else "pull"), ["aa", "pull"]) == "aa"
+            one_of(
+                "streaming",
+                str(streaming or ("aa" if variant == "tuned" else "pull")).lower(),
+                ["aa", "pull"],
+            )
+            == "aa"
         )
         can_block = variant == "tuned" and in_place and not on_gpu
         scheme = _scheme(scheme, strategy, on_gpu, can_block)
@@ -106,6 +112,8 @@ class Lattice:
             gpu_block=triple("gpu_block", gpu_block),
             cuda_aware_mpi=flag("cuda_aware_mpi", cuda_aware_mpi),
         )
+        if comm:
+            weakref.finalize(self, setup.comm.free)
         self.ranks = ranks
         self.window: tuple[slice, ...] = setup.block.window
         self.global_shape = tuple(count * length for count, length in zip(ranks, self.shape, strict=True))

@@ -80,7 +80,8 @@ class Model:
             for_odd = [j + (1.0 / odd_rate - 0.5) * f for j, f in zip(momentum, force, strict=True)]
         if two_rates:
             speed = [u * (even_rate * (1.0 / odd_rate)) for u in speed]
-        result, rest, kept = list(populations), self.size // 2, 1.0 - odd_rate
+        result, rest, swapped = list(populations), self.size // 2, 0.5 * (odd_rate - even_rate)
+        kept = 1.0 - even_rate - swapped if two_rates else 1.0 - even_rate
         result[rest] = (1.0 - even_rate) * populations[rest] + (even_rate * self.weights[rest]) * isotropic
         for q in range(rest + 1, self.size):
             velocity, weight, f, opposite = (
@@ -94,8 +95,10 @@ class Model:
             )
             even = quadratic * _dot(velocity, speed) + (even_rate * weight) * isotropic
             if two_rates:
-                even = (0.5 * (odd_rate - even_rate)) * (f + opposite) + even
-            result[q], result[-1 - q] = kept * f + even + odd, kept * opposite + even - odd
+                result[q] = kept * f + (swapped * opposite + (even + odd))
+                result[-1 - q] = kept * opposite + (swapped * f + (even - odd))
+            else:
+                result[q], result[-1 - q] = kept * f + even + odd, kept * opposite + even - odd
         return result
 
 

@@ -71,8 +71,7 @@ def forker(target: str, private: list[int]) -> Callable[[str], int] | None:
                 os.close(descriptor)
             details = json.loads(job)
             os.environ.update(details["env"])
-            if "numba" in sys.modules:
-                sys.modules["numba"].config.reload_config()
+            _tell_numba()
             work(function, details)
             code = 0
         except BaseException:
@@ -82,6 +81,13 @@ def forker(target: str, private: list[int]) -> Callable[[str], int] | None:
             os._exit(code)
 
     return fork
+
+
+def _tell_numba() -> None:
+    """It sizes its pool by what the parent's environment said on import, which would crowd a small launch's CPUs."""
+    if numba := sys.modules.get("numba"):
+        numba.config.reload_config()
+        sys.modules["numba.np.ufunc.parallel"].NUM_THREADS = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
 def work(function: Callable[..., Any], job: dict[str, Any]) -> None:

@@ -27,12 +27,14 @@ class Tiles(NamedTuple):
 
 
 def choose_tiles(machine: Machine, row_bytes: int, threads: int) -> Tiles:
-    """A wavefront is about as many planes thick as it has steps, so a square one fills a cache best."""
+    """A wavefront is about as many planes thick as it has steps, so its steps times its rows must fit a cache."""
     private, shared = machine.cache(2), machine.cache(3)
     share = max(private.size, shared.size // min(threads, shared.cores))
     outer = max(4, math.isqrt(share * 3 // 8 // row_bytes))  # the rest is on its way in or out
     inner = max(2, math.isqrt(private.size * 2 // 3 // row_bytes))
-    return Tiles(depth=min(outer, MAX_DEPTH), band=outer, planes=2 * inner, rows=inner, steps=inner)
+    return Tiles(
+        depth=min(outer * 3 // 2, MAX_DEPTH), band=outer * 2 // 3, planes=2 * inner, rows=inner, steps=inner
+    )
 
 
 def split_threads(nx: int, ny: int, threads: int) -> tuple[int, int]:

@@ -1,6 +1,5 @@
 """Single steps on the CPU."""
 
-import functools
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -37,7 +36,7 @@ class OnCpu(Stepwise):
             parity: Exchange(
                 setup,
                 *messages(setup, self.layout, _GHOSTED, parity, setup.scheme == "slices"),
-                lambda _: setup.scheme == "datatypes",
+                direct=setup.scheme == "datatypes",
             )
             for parity in self.parities
         }
@@ -46,19 +45,18 @@ class OnCpu(Stepwise):
         self._kernel = kernel.stretch_kernel(
             model, setup.precision, vector_bits() // (8 * itemsize) if setup.vectorised else 1
         )
-        self._streams, self._rows = functools.cache(self._find_streams), functools.cache(self._find_rows)
+        self._streams = {parity: self._find_streams(parity) for parity in self.parities}
+        self._rows = {box: self._find_rows(box) for box in (setup.block.box, self.inside, *self.shell)}
         self._helper = ThreadPoolExecutor(1, initializer=_take_other_cpus)
 
-    def _find_streams(self, parity: int, source: int, target: int) -> Array:
-        """Where the cell at offset 0 would read each population, and where it would write each."""
+    def _find_streams(self, parity: int) -> Array:
+        """The byte at which the block's first cell reads each population, and that at which it writes each."""
         corner = (range(1),) * 3
         reads, writes = (
             np.sum(self.layout.arriving(self.setup.model, corner, p), axis=(0, 1))
             for p in (parity, parity * self.setup.in_place)
         )
-        return np.concatenate(
-            [source + reads * self.field.itemsize, target + writes[::-1] * self.field.itemsize]
-        )
+        return np.array([reads * self.field.itemsize, writes[::-1] * self.field.itemsize])
 
     def _find_rows(self, box: Box) -> tuple[Array, Array, int]:
         planes, lines = (
@@ -67,11 +65,11 @@ class OnCpu(Stepwise):
         return planes + box[0].start, lines, len(box[0])
 
     def update(self, boxes: Sequence[Box], team: int) -> None:
-        streams = self._streams(self.parity, self.field.ctypes.data, self.spare.ctypes.data)
+        streams = self._streams[self.parity] + [[self.field.ctypes.data], [self.spare.ctypes.data]]
         step = kernel.Step(self._kernel.address, self._constants.ctypes.data, streams.ctypes.data)
         with region("kernel"):
             for box in boxes:
-                run_on(team, kernel.update, step, *self._rows(box), team)
+                run_on(team, kernel.update, step, *self._rows[box], team)
 
     def reflect(self, boxes: Sequence[Box], team: int) -> None:
         for places, pushes in (self._links[box] for box in boxes if len(self._links[box].pushes)):
