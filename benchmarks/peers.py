@@ -74,9 +74,15 @@ def stencil(results):
             [f"{stencil} {collision.upper()}" + ", cavity" * (case == "cavity"), f"{cells}³", precision]
         )
         for threads, cell in both.groupby("threads"):
-            peer, gain, text = against_fastest(cell, "mlups")
-            ours = cell[(cell.variant == "tuned") & (cell.metric == "mlups")]["median"].item()
-            rows[-1] += [f"{ours:.0f} : {peer['median']:.0f}", text]
+            rates = cell[cell.metric == "mlups"]
+            if rates["median"].isna().any() or len(rates) < 3:
+                sys.exit(f"a point has no figure:\n{cell[['variant', 'status', 'reason']]}")
+            ours, peers = rates[rates.variant == "tuned"]["median"].item(), rates[rates.variant != "tuned"]
+            gain = ours / peers["median"].max()
+            rows[-1] += [
+                f"{ours:.0f} : {peers['median'].max():.0f}",
+                f"{gain:.2f} ({ours / peers['max'].max():.2f})",
+            ]
             if rows[-1][0] == "D3Q19 SRT" and cells >= 128:
                 gains.setdefault(threads, []).append(gain)
     print(
