@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 import yaml
-from bench import ROOT
+from bench import ROOT, two_cores
 
 ENVIRONMENTS = sorted(ROOT.glob("envs/*.yaml"))
 
@@ -25,6 +25,7 @@ def test_every_package_is_pinned_to_its_build_and_as_for_measuring(path):
     assert {*pins(ROOT / "envs/measure.yaml")} <= {*pins(path)}
 
 
+@two_cores
 @pytest.mark.skipif(not shutil.which("conda"), reason="needs conda")
 def test_under_conda_the_workers_run_the_environments_python_and_numba(bench):
     bench.as_checkout()
@@ -51,6 +52,10 @@ def test_under_conda_the_workers_run_the_environments_python_and_numba(bench):
         for name in ("python", "numba", "numpy")
     )
     assert "Nothing to be done" in bench.call(*words)
+
+    bench.study("command: '{python} -m mpi4py --mpi-library'\nparams: {ranks: 2}\ncheck: {regex: '(/\\S+)'}")
+    bench.run("results/s/summary.csv", *words[5:])
+    assert bench.summary().launches[0] >= 3 and ".snakemake/conda" in bench.stored()[0]["answer"]
 
 
 def test_the_wheel_runs_the_starter_and_a_built_in_study_and_stays_untouched(bench, tmp_path):

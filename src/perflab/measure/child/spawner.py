@@ -97,10 +97,13 @@ def _launch(request: dict[str, Any], fork: Callable[[str], int] | None) -> dict[
     }
 
 
-def spawn(program: str, argv: list[str], env: dict[str, str], own_session: bool) -> int:
-    """With the signal handling that a shell would give it: Python ignores SIGPIPE and SIGXFSZ."""
-    defaults = signal.SIGPIPE, signal.SIGXFSZ
-    return os.posix_spawn(program, argv, env, setsid=own_session, setsigmask=(), setsigdef=defaults)
+def spawn(program: str, argv: list[str], env: dict[str, str], own_group: bool) -> int:
+    """With the signal handling that a shell would give it: Python ignores SIGPIPE and SIGXFSZ.
+
+    A group keeps its `kill 0` from us. A session would too, but conda-forge's Python cannot spawn one.
+    """
+    defaults, group = (signal.SIGPIPE, signal.SIGXFSZ), 0 if own_group else os.getpgrp()
+    return os.posix_spawn(program, argv, env, setpgroup=group, setsigmask=(), setsigdef=defaults)
 
 
 def _has_ended(pid: int) -> bool:
