@@ -10,6 +10,8 @@ import tempfile
 import pytest
 from bench import ROOT, two_cores, until
 
+from perflab.hardware.record import detect
+
 QUICK = "--seconds-between-status-checks", 1, "--slurm-init-seconds-before-status-checks", 1
 pytestmark = [
     two_cores,
@@ -100,6 +102,16 @@ def test_the_smoke_config_runs_under_the_profile_and_then_needs_no_job(bench, cl
     assert "submitted" not in bench.call(*words, env=cluster)
 
 
+def test_a_node_of_another_class_than_the_recorded_one_measures_nothing(bench, cluster):
+    bench.study("command: 'true'")
+    record = detect() | {"request": {"slurm": {}}, "l2": 1}
+    bench.write("results/machine.json", json.dumps(record))
+    assert (
+        "differs in l2" in bench.run("--profile", "slurm", *QUICK, env=cluster, expect=1)
+        and not bench.stored()
+    )
+
+
 def test_points_span_nodes_and_node_types_have_their_own_records(bench, cluster):
     bench.write("where.sh", '#!/bin/sh\necho "on $SLURMD_NODENAME"\n')
     bench.config.write_text(
@@ -139,7 +151,7 @@ def test_cancelled_shards_lose_only_the_launch_in_progress(bench, cluster):
     with bench.start("perflab", "run", "study.yaml", "--profile", "slurm", *QUICK, env=cluster) as run:
         until(lambda: (bench.folder / "stuck").exists() or run.poll() is not None, 180)
         subprocess.run(["scancel", *queue(cluster, "--format=%i")], env=cluster, check=True)
-        assert run.communicate(timeout=180)[0] and run.returncode == 1
+        assert "CANCELLED" in run.communicate(timeout=180)[0] and run.returncode == 1
     assert [launch["status"] for launch in bench.stored()] == ["ok"] * 3
     bench.write("go", "")
     bench.run("--profile", "slurm", *QUICK, env=cluster)

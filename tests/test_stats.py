@@ -67,3 +67,7 @@ def test_verdicts(centre, error, lower_is_better, verdict):
 
 def test_holms_correction():
     assert stats.holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+
+
+def test_a_wide_tolerance_does_not_make_a_thirtyfold_gain_the_same():
+    assert stats.paired_ratio([(1, 30), (1, 31), (1, 29)]).verdict(True, 1.0) == "better"

@@ -124,7 +124,8 @@ class Ratio:
 
     def verdict(self, lower_is_better: bool, tolerance: float, p_value: float | None = None) -> str:
         """`p_value` stands in for the ratio's own once it has been corrected for other comparisons."""
-        if self.interval and 1 - tolerance <= self.interval[0] and self.interval[1] <= 1 + tolerance:
+        least = max(1 - tolerance, 0.5)  # or a wide tolerance would make any gain the same
+        if self.interval and least <= self.interval[0] and self.interval[1] <= 1 + tolerance:
             return "same"
         if (self.p_value if p_value is None else p_value) >= SIGNIFICANCE:
             return "inconclusive"

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from perflab.errors import LabError
+from perflab.files import digest
 from perflab.hardware.record import detect, machine_class
 from perflab.measure.layout import suffix
 from perflab.study.schema import Slurm
@@ -72,11 +73,23 @@ class Allocation:
             )
 
 
+def _traits(record: dict[str, Any]) -> dict[str, str]:
+    traits = machine_class(record) | {"cores": record["hardware"]["cores"], "GPUs": record.get("gpu_details")}
+    return {name: digest(value) for name, value in traits.items()}
+
+
+def _differences(wanted: dict[str, str]) -> str:
+    """Of this node."""
+    own = _traits(record := detect())
+    names = [name for name in wanted if wanted[name] != own.get(name)]
+    return f"{record['host']} differs in {', '.join(names)}" if names else ""
+
+
 def require_same_nodes(record: dict[str, Any], nodes: int = 1) -> None:
     """A job may land on other nodes than the one that was recorded, and planned for."""
     if "slurm" not in record.get("request", {}):
         return
-    found = [detect()]
+    answers = [_differences(_traits(record))]
     if nodes > 1:
         step = [
             "srun",
@@ -86,19 +99,19 @@ def require_same_nodes(record: dict[str, Any], nodes: int = 1) -> None:
             "--ntasks-per-node=1",
             "--cpu-bind=none",
         ]
-        lines = subprocess.run(
-            [*step, sys.executable, "-P", "-m", "perflab.hardware"], stdout=subprocess.PIPE, text=True
-        ).stdout
-        if len(found := [*map(json.loads, lines.splitlines())]) != nodes:
-            raise LabError(f"srun reached {len(found)} of the job's {nodes} nodes")
-    for node in found:
-        wanted, given = (
-            machine_class(r) | {"cores": r["hardware"]["cores"], "GPUs": r.get("gpu_details")}
-            for r in (record, node)
+        words = [*step, sys.executable, "-P", "-m", __name__, json.dumps(_traits(record))]
+        if (
+            len(answers := subprocess.run(words, stdout=subprocess.PIPE, text=True).stdout.splitlines())
+            != nodes
+        ):
+            raise LabError(f"srun reached {len(answers)} of the job's {nodes} nodes")
+    if any(answers):
+        raise LabError(
+            f"the job's nodes are not like {record['host']}, which was recorded: {max(answers)}. "
+            "If the partition has several kinds of node, set slurm.constraint; "
+            "if the nodes have changed, run with `--forcerun detect`"
         )
-        if different := [name for name in wanted if wanted[name] != given.get(name)]:
-            raise LabError(
-                f"the job got {node['host']}, which differs from {record['host']} in {', '.join(different)}. "
-                "If the partition has several kinds of node, set slurm.constraint; "
-                "if the nodes have changed, run with `--forcerun detect`"
-            )
+
+
+if __name__ == "__main__":
+    sys.stdout.write(_differences(json.loads(sys.argv[1])) + "\n")

@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import logging
 import os
 import re
 import secrets
@@ -31,6 +30,7 @@ from perflab.workflow.freshness import (
     stale_study_steps,
 )
 from perflab.workflow.jobs import Jobs
+from perflab.workflow.messages import tidy_log
 
 CONFIG_VARIABLE = "PERFLAB_CONFIG"  # `perflab run` keeps the file from Snakemake's own YAML reader
 WHOLE_MACHINE = 1_000_000  # units of the resource `machine`, of which a job that is not timed takes one
@@ -98,11 +98,7 @@ class Lab:
             os.environ["PERFLAB_PARENT"] = str(os.getpid())
         workflow.register_resource("machine", WHOLE_MACHINE)
         log_to_terminal()
-        if workflow.output_settings.quiet:  # which leaves these two, for every job
-            chatter = "Select jobs to execute", "Execute "
-            logging.getLogger("snakemake.logging").addFilter(
-                lambda record: not str(record.msg).startswith(chatter)
-            )
+        tidy_log(workflow)
 
     @cached_property
     def invocation(self) -> Invocation:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from perflab.analysis import laws, wording
 from perflab.analysis.tables import Row, StudyTable
-from perflab.study.names import describe
+from perflab.study.names import SCALED, describe
 
 _MAX_LISTED = 3
 _WORTHWHILE = 0.25  # share of the ideal gain that added workers must bring for scaling to count as going on
@@ -16,7 +16,10 @@ def findings(table: StudyTable) -> list[str]:
         return ["No point has a valid measurement.", *_problems(table)]
     metric = wording.headline_metric(table) or "wall_time"
     best = (min if table.lower_is_better[metric] else max)(table.valid(metric), key=lambda row: row["median"])
-    return [*_best(table, best), *_scaling(table, best), *_shares(table, best), *_problems(table)]
+    about_best = (
+        sentence for part in (_best, _comparison, _scaling, _shares) for sentence in part(table, best)
+    )
+    return [*about_best, *_problems(table)]
 
 
 def _value(row: Row) -> str:
@@ -24,46 +27,40 @@ def _value(row: Row) -> str:
 
 
 def _best(table: StudyTable, best: Row) -> Iterator[str]:
-    metric, point, times = best["metric"], table.point(best), table.by_point("wall_time")
-    lower, others = table.lower_is_better[metric], [row for row in table.valid(metric) if row is not best]
-    call = "" if metric == "wall_time" else f"; a call takes {_value(times[point])}"
-    subject = (
-        f"The best {wording.metric_name(metric)} is" if others else f"The {wording.metric_name(metric)} is"
-    )
-    yield f"{subject} {_value(best)}{f', at {point}' if table.axes else ''}{call}."
-    if best["ci_low"] is not None:
-        near = [
-            row
-            for row in others
-            if row["ci_low"] is not None
-            and row["ci_low"] <= best["ci_high"]
-            and row["ci_high"] >= best["ci_low"]
-        ]
-        if near:
-            yield f"Its interval overlaps with {_listed([*map(table.point, near)])}."
+    metric, point = best["metric"], table.point(best)
+    others = [row for row in table.valid(metric) if row is not best]
+    where = f", at {point}" if table.axes else ""
+    call = "" if metric == "wall_time" else f"; a call takes {_value(table.by_point('wall_time')[point])}"
+    yield f"The {'best ' * bool(others)}{wording.metric_name(metric)} is {_value(best)}{where}{call}."
+    if near := [table.point(row) for row in others if _overlap(row, best)]:
+        yield f"Its interval overlaps with {_listed(near)}."
+
+
+def _overlap(one: Row, other: Row) -> bool:
+    ends = one["ci_low"], other["ci_low"], one["ci_high"], other["ci_high"]
+    return None not in ends and bool(max(ends[:2]) <= min(ends[2:]))
+
+
+def _comparison(table: StudyTable, best: Row) -> Iterator[str]:
+    """Of the best point with its baseline, or if it is one, of the point that gains most."""
+    metric, lower = best["metric"], table.lower_is_better[best["metric"]]
     compared = [row for row in table.valid(metric) if row["ratio"] is not None and not table.is_baseline(row)]
-    if compared:
-        row = (
-            best
-            if any(best is row for row in compared)
-            else (min if lower else max)(compared, key=lambda row: row["ratio"])
-        )
-        base = table.baseline_of(row)
-        gain = [
-            ratio and (1 / ratio if lower else ratio)
-            for ratio in (row["ratio"], row["ratio_low"], row["ratio_high"])
-        ]
-        gain[1:] = sorted(gain[1:]) if gain[1] else [None, None]
+    if not compared:
+        return
+    row = best if best in compared else (min if lower else max)(compared, key=lambda row: row["ratio"])
+    names = ("ratio", "ratio_high", "ratio_low") if lower else ("ratio", "ratio_low", "ratio_high")
+    gain = wording.estimate(*(row[name] and (1 / row[name] if lower else row[name]) for name in names))
+    against = describe(table.baseline)
+    if base := table.baseline_of(row):
+        own = "" if metric == "wall_time" else f"has {_value(base)} and "
         against = (
-            f"{table.point(base)}, which takes {_value(times[table.point(base)])}"
-            if base
-            else describe(table.baseline)
+            f"{table.point(base)}, which {own}takes {_value(table.by_point('wall_time')[table.point(base)])}"
         )
-        who = "That" if row is best else f"The best against its baseline, {table.point(row)},"
-        verdicts = Counter(row["verdict"] for row in compared)
-        yield f"{who} is {wording.estimate(*gain)} times as fast as {against}."
-        counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
-        yield f"Verdicts against {describe(table.baseline)}: {counts}."
+    who = "That" if row is best else f"The best against its baseline, {table.point(row)},"
+    is_speed = row["unit"] in ("s", "MLUPS") or row["unit"].endswith("/s")
+    yield f"{who} is {gain} times as {'fast' if is_speed else 'good'} as {against}."
+    verdicts = Counter(row["verdict"] for row in compared).most_common()
+    yield f"Verdicts against {describe(table.baseline)}: {', '.join(f'{n} {verdict}' for verdict, n in verdicts)}."
 
 
 def _scaling(table: StudyTable, best: Row) -> Iterator[str]:
@@ -72,15 +69,13 @@ def _scaling(table: StudyTable, best: Row) -> Iterator[str]:
     if not groups:
         return
     owners = {table.point(row): title for title, rows in groups.items() for row in rows}
+    scaled = [axis for axis in SCALED if axis in table.axes]
+    unit = scaled[0] if len(scaled) == 1 else "cores"
     notable = [owners.get(table.point(row)) for row in (best, table.baseline_of(best)) if row]
     notable.append(min(groups, key=lambda title: groups[title][-1]["efficiency"]))
     for title in dict.fromkeys(title for title in notable if title is not None):
         rows, where = groups[title], f"At {title}, " if title else ""
-        first, last, unit = (
-            rows[0],
-            rows[-1],
-            "ranks" if "threads" not in table.axes else "cores" if "ranks" in table.axes else "threads",
-        )
+        first, last = rows[0], rows[-1]
         kind = "a scaled speed-up" if table.scaling == "weak" else "a speed-up"
         text = (
             f"{where}{laws.workers(last)} {unit} give {kind} of {wording.cells(last)['speed-up']} "
