@@ -1,8 +1,12 @@
+from unittest import mock
+
+from bench import two_cores
 from hypothesis import given
 from hypothesis import strategies as st
 
 from perflab.binding.planner import place
-from perflab.hardware.machine import Core, Machine
+from perflab.hardware.machine import Core, Gpu, Machine, Site
+from perflab.hardware.processor import this_machine
 from perflab.study.grid import thread_counts
 
 
@@ -38,3 +42,18 @@ def test_no_cpu_is_given_twice_and_no_core_while_another_is_free(shape, ranks, t
     cpus = [cpu for rank in place(node, ranks, threads, policy) for cpu in rank]
     assert len(set(cpus)) == len(cpus) == ranks * threads and set(cpus) <= set(node.cpus)
     assert len({cpu % len(node.cores) for cpu in cpus}) >= ranks * min(threads, len(node.cores) // ranks)
+
+
+@two_cores
+def test_each_rank_of_a_cuda_point_sees_a_gpu_of_its_own_and_too_many_ranks_are_skipped(bench):
+    real = this_machine()
+    site = Site("", (), (real.cores[0].socket,), (real.cores[0].node,))
+    gpus = tuple(
+        Gpu("nvidia", number, f"GPU-{number}", site._replace(address=str(number))) for number in range(2)
+    )
+    bench.write("gpu.sh", '#!/bin/sh\necho "$1 $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER" >> launched.log\n')
+    bench.study("command: ./gpu.sh {ranks}\nparams: {device: cuda}\ngrid: {ranks: [1, 2, 3]}")
+    with mock.patch("perflab.hardware.record.this_machine", lambda: real._replace(gpus=gpus)):
+        summary = bench.measure(cores=3)
+    assert bench.launched() == {"1 0 PCI_BUS_ID": 3, "2 0 PCI_BUS_ID": 3, "2 1 PCI_BUS_ID": 3}
+    assert summary.status[2] == "skipped" and "needs 3 GPUs" in summary.reason[2]
