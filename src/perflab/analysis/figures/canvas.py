@@ -14,16 +14,8 @@ from matplotlib.figure import Figure
 from perflab.analysis.tables import NOTICE, StudyTable
 from perflab.files import replacing
 
-COLOURS = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#CC79A7",
-    "#E69F00",
-    "#56B4E9",
-    "#000000",
-    "#999999",
-)  # Okabe and Ito's, with grey for yellow
+# Okabe and Ito's, with grey for yellow.
+COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"
 MARKERS = "osD^v<>P"
 _STYLE: Any = {
     "font.size": 9,
