@@ -23,7 +23,7 @@ def records_of(bench):
     return Records(plan, prepared, bench.results.store("s"))
 
 
-def simulate(bench, seconds, shard=WHOLE):
+def simulate(bench, seconds, shard=WHOLE, seed=0):
     """`seconds` gives a launch's time, or the Launch itself, from its point's labels."""
     records = records_of(bench)
     writer = Writer(bench.results.store("s"), records.stored, records.keys, {}, "shared" * (shard != WHOLE))
@@ -33,7 +33,7 @@ def simulate(bench, seconds, shard=WHOLE):
         return made if isinstance(made, Launch) else Launch(samples={"wall_time": [float(made)]}), {}
 
     try:
-        with mock.patch("secrets.randbits", random.Random(writer.run).getrandbits):
+        with mock.patch("secrets.randbits", random.Random(f"{writer.run} {shard.index} {seed}").getrandbits):
             run_rounds(records, 99, writer, launching, lambda: None, shard)
     finally:
         writer.close()

@@ -47,9 +47,9 @@ def test_an_unpaired_ratio_is_yuens_test():
     assert (ratio.centre / ratio.error, ratio.freedom) == pytest.approx((yuen.statistic, yuen.df))
 
 
-@pytest.mark.parametrize("pairs", [[], [(0.0, 1.0)], [(1.0, 0.0), (1.0, 1.0)], [(-1.0, 1.0)]])
-def test_zero_or_nothing_gives_no_ratio(pairs):
-    assert stats.paired_ratio(pairs) is None
+@pytest.mark.parametrize("pairs", [[(0.0, 1.0)], [(1.0, 0.0), (1.0, 1.0)], [(-1.0, 1.0)]])
+def test_zero_gives_no_ratio(pairs):
+    assert stats.paired_ratio(pairs).value is None
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_zero_or_nothing_gives_no_ratio(pairs):
     ],
 )
 def test_verdicts(centre, error, lower_is_better, verdict):
-    assert stats.Ratio(centre, error, 10).verdict(lower_is_better, 0.02) == verdict
+    assert stats.Ratio(centre, error, 10).verdict("lower" if lower_is_better else "higher", 0.02) == verdict
 
 
 def test_holms_correction():
@@ -70,4 +70,4 @@ def test_holms_correction():
 
 
 def test_a_wide_tolerance_does_not_make_a_thirtyfold_gain_the_same():
-    assert stats.paired_ratio([(1, 30), (1, 31), (1, 29)]).verdict(True, 1.0) == "better"
+    assert stats.paired_ratio([(1, 30), (1, 31), (1, 29)]).verdict("lower", 1.0) == "better"

@@ -91,16 +91,21 @@ def _trimmed_mean(values: Sequence[float], trim: float = _TRIM) -> tuple[float, 
 
 @dataclass(frozen=True)
 class Ratio:
-    """One series over another, held as a logarithm."""
+    """One series over another, held as a logarithm.
+
+    If a value is zero or negative there is no ratio. The difference, as a share of the larger side, then stands
+    in for the logarithm: it gives a verdict, but no number to show.
+    """
 
     centre: float
     error: float
     freedom: float
     drift: float = 0.0  # how far runs made at different times may differ without cause
+    is_defined: bool = True
 
     @property
-    def value(self) -> float:
-        return _exp(self.centre)
+    def value(self) -> float | None:
+        return _exp(self.centre) if self.is_defined else None
 
     @property
     def reach(self) -> float:
@@ -110,7 +115,7 @@ class Ratio:
     def interval(self) -> tuple[float, float] | None:
         return (
             (_exp(self.centre - self.reach), _exp(self.centre + self.reach))
-            if self.reach < math.inf
+            if self.reach < math.inf and self.is_defined
             else None
         )
 
@@ -122,41 +127,48 @@ class Ratio:
             return float(excess <= 0)
         return float(2 * stdtr(self.freedom, -excess / self.error))
 
-    def verdict(self, lower_is_better: bool, tolerance: float, p_value: float | None = None) -> str:
+    def verdict(self, better: str | None, tolerance: float, p_value: float | None = None) -> str:
         """`p_value` stands in for the ratio's own once it has been corrected for other comparisons."""
         least = max(1 - tolerance, 0.5)  # or a wide tolerance would make any gain the same
-        if self.interval and least <= self.interval[0] and self.interval[1] <= 1 + tolerance:
+        if least <= _exp(self.centre - self.reach) and _exp(self.centre + self.reach) <= 1 + tolerance:
             return "same"
         if (self.p_value if p_value is None else p_value) >= SIGNIFICANCE:
             return "inconclusive"
-        return "better" if (self.centre < 0) == lower_is_better else "worse"
+        if better not in ("lower", "higher"):
+            return "changed"
+        return "better" if (self.centre < 0) == (better == "lower") else "worse"
 
 
 UNITY = Ratio(0.0, 0.0, 1)
 
 
-def paired_ratio(pairs: Sequence[tuple[float, float]]) -> Ratio | None:
-    """From launches of the same round, in which the machine's drift cancels. None unless all are positive."""
-    if not pairs or min(map(min, pairs)) <= 0:
-        return None
-    return Ratio(*_trimmed_mean([math.log(top) - math.log(bottom) for top, bottom in pairs]))
+def _comparable(tops: Sequence[float], bottoms: Sequence[float]) -> tuple[list[list[float]], bool]:
+    """Returns both sides on a scale on which their difference is relative, and whether that is the logarithm."""
+    if min(*tops, *bottoms) > 0:
+        return [[*map(math.log, side)] for side in (tops, bottoms)], True
+    size = max(abs(median(tops)), abs(median(bottoms))) or max(map(abs, (*tops, *bottoms))) or 1.0
+    return [[max(-1e9, min(value / size, 1e9)) for value in side] for side in (tops, bottoms)], False
 
 
-def unpaired_ratio(tops: Sequence[float], bottoms: Sequence[float], drift: float) -> Ratio | None:
+def paired_ratio(pairs: Sequence[tuple[float, float]]) -> Ratio:
+    """From launches of the same round, in which the machine's drift cancels."""
+    sides, is_defined = _comparable(*zip(*pairs, strict=True))
+    return Ratio(*_trimmed_mean([top - bottom for top, bottom in zip(*sides, strict=True)]), 0.0, is_defined)
+
+
+def unpaired_ratio(tops: Sequence[float], bottoms: Sequence[float], drift: float) -> Ratio:
     """Yuen's comparison of launches made at different times.
 
     A machine that is noisy within a run also wanders between runs, so the spread of the launches is added
     to the `drift` that is allowed for.
     """
-    if not tops or not bottoms or min(*tops, *bottoms) <= 0:
-        return None
-    sides = [sorted(map(math.log, side)) for side in (tops, bottoms)]
+    sides, is_defined = _comparable(sorted(tops), sorted(bottoms))
     (top, top_error, top_freedom), (bottom, bottom_error, bottom_freedom) = map(_trimmed_mean, sides)
     error, freedom = math.hypot(top_error, bottom_error), float(min(top_freedom, bottom_freedom))
     if 0 < error < math.inf:
         freedom = 1 / ((top_error / error) ** 4 / top_freedom + (bottom_error / error) ** 4 / bottom_freedom)
     spread = max(quantile(side, 0.75) - quantile(side, 0.25) for side in sides) / 2
-    return Ratio(top - bottom, error, freedom, math.log1p(drift) + spread)
+    return Ratio(top - bottom, error, freedom, math.log1p(drift) + spread, is_defined)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

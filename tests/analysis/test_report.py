@@ -102,3 +102,16 @@ def test_a_mistake_under_figures_is_named(bench, figures, message):
     bench.study(f"command: x\ngrid: {{a: [1]}}\nfigures: {figures}")
     with pytest.raises(LabError, match=message):
         read_config(bench.config)
+
+
+def test_the_findings_claim_nothing_that_the_intervals_leave_open(bench):
+    noise = random.Random(1)
+    bench.study(
+        "command: x\ngrid: {v: [a, b], threads: {one: 1, two: 2, four: 4, eight: 8}}\nbaseline: {v: a}"
+    )
+    reduce_simulated(bench, lambda _: noise.uniform(1, 3), cores=8)
+    text = "\n".join(findings(read_table(bench.results, "s")))
+    assert "No single point is known to be ahead" in text and "8 threads give a speed-up" in text
+    assert not any(
+        claim in text for claim in ("The best", "Scaling stops", "times as fast", "best at", "superlinear")
+    )

@@ -7,8 +7,6 @@ import sys
 import pytest
 from bench import is_running, two_cores
 
-from perflab.measure.output import Output
-
 FIRST, *OTHERS = sorted(os.sched_getaffinity(0))
 GOOD = {"ok", "unconverged"}
 
@@ -135,7 +133,7 @@ def test_speedup_efficiency_ratio_and_zero(bench):
         command: echo t={t} z=0
         grid: {v: [old, new], threads: [1, 2]}
         derive: {t: "(12 if v == 'old' else 9) / (1 if threads == 1 else 1.5 if v == 'old' else 3)"}
-        metrics: {t: {regex: 't=(\S+)'}, z: {regex: 'z=(\S+)'}, up: {regex: 't=(\S+)', better: higher}}
+        metrics: {t: {regex: 't=(\S+)', unit: s}, z: {regex: 'z=(\S+)', unit: s}, up: {regex: 't=(\S+)', better: higher}}
         baseline: {v: old}
     """)
     bench.measure()
@@ -150,12 +148,26 @@ def test_speedup_efficiency_ratio_and_zero(bench):
 
 
 @two_cores
-def test_weak_scaling_takes_a_constant_time_as_ideal(bench):
-    bench.study(
-        "command: echo {t}\ngrid: {threads: [1, 2]}\nderive: {t: 3 + threads}\nscaling: weak\nmetrics: {t: {regex: '.+'}}"
-    )
-    bench.measure()
-    assert tuple(bench.summary("t").loc[1, ["speedup", "efficiency"]]) == pytest.approx((1.6, 0.8))
+def test_weak_scaling_knows_which_metrics_should_stay_constant(bench):
+    bench.study(r"""
+        command: echo t={t} r={r}
+        grid: {threads: {one: 1, two: 2}}
+        derive: {t: 3 + threads, r: 100 * threads}
+        scaling: weak
+        metrics:
+          t: {regex: 't=(\S+)', unit: s}
+          unknown: {regex: 'r=(\S+)', unit: steps/s}
+          constant: {regex: 'r=(\S+)', unit: steps/s, ideal: constant}
+          growing: {regex: 'r=(\S+)', unit: cells/s, ideal: proportional}
+          steps: {work: 10}
+          cells: {work: 10 * threads}
+    """)
+    wall = bench.measure().efficiency[1]
+    found = {
+        name: bench.summary(name).efficiency[1] for name in ("t", "constant", "growing", "steps", "cells")
+    }
+    assert found == pytest.approx({"t": 0.8, "constant": 2, "growing": 1, "steps": wall, "cells": wall})
+    assert bench.summary("unknown").efficiency.isna().all() and "ideal:" in bench.summary("unknown").reason[1]
 
 
 def test_peak_memory_is_the_programs_own_and_cpu_time_counts_children(bench):
@@ -166,25 +178,6 @@ def test_peak_memory_is_the_programs_own_and_cpu_time_counts_children(bench):
     small, big = bench.summary("max_rss")["median"]
     assert small < 13e6 and 100e6 < big < 130e6 < len(ballast)
     assert bench.summary("cpu_time")["min"][1] >= 0.2
-
-
-def test_a_match_is_found_anywhere_in_a_flood_of_output(bench):
-    bench.study(r"""
-        shell: true
-        command: yes | head -c 30000000; echo t=7; yes | head -c 30000000
-        metrics: {t: {regex: 't=(\d+)'}}
-    """)
-    bench.measure()
-    assert bench.summary("t")["median"][0] == 7
-
-
-@pytest.mark.parametrize("cut", range(1, 9))
-def test_a_number_across_two_batches_is_read_whole(cut):
-    output = Output({"t": r"t=(\d+)"})
-    output.feed(b" " * (5 << 20) + b"t=123456\n"[:cut])
-    output.feed(b"t=123456\n"[cut:])
-    output.finish()
-    assert output.found == {"t": "123456"}
 
 
 @two_cores

@@ -110,3 +110,10 @@ def f(): return Case(run, clock=lambda: now[0])
     bench.write("f.py", NOTE + code)
     bench.study("function: f.py:f\ngrid: {ranks: [1, 2]}")
     assert list(bench.measure()["median"]) == [1, 12]
+
+
+def test_a_function_finds_its_build_through_env(bench):
+    bench.write("f.py", "import os\ndef f(): return open(os.environ['LIBRARY']).read()")
+    bench.study("build: cp seven {exe}\nfunction: f.py:f\nenv: {LIBRARY: '{exe}'}\ncheck: {expected: 7}")
+    bench.write("seven", "7")
+    assert bench.measure().status[0] in GOOD

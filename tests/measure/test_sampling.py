@@ -1,9 +1,11 @@
 import itertools
+import shutil
 import time
 from random import Random
 
 import numpy as np
 import pytest
+from bench import Bench
 from simulation import records_of, simulate
 
 from perflab.errors import LabError
@@ -115,7 +117,7 @@ def test_a_store_that_is_cut_anywhere_keeps_its_whole_lines(bench):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda text: text.replace('"format":2', '"format":3'), "format 3"),
+        (lambda text: text.replace('"format":3', '"format":4'), "format 4"),
         (lambda text: text + "oops\n", "line 5"),
     ],
 )
@@ -137,7 +139,7 @@ def test_shards_share_the_rounds_and_make_no_launch_too_many(bench, count, launc
     random = Random(0)
     for index in range(count):
         rows = simulate(bench, lambda _: random.uniform(1, 2), Shard(index, count))
-    assert [row["launches"] for row in rows] == [launches] * 2 and "another time" not in rows[1]["reason"]
+    assert [row["launches"] for row in rows] == [launches] * 2 and "drift" not in rows[1]["reason"]
     assert len({launch["round"] for launch in bench.stored()}) == launches
 
 
@@ -146,3 +148,35 @@ def test_a_wrong_answer_in_one_shard_is_not_hidden_by_another(bench):
     simulate(bench, lambda _: 1, Shard(0, 3))
     simulate(bench, lambda _: Launch("wrong", "a race"), Shard(1, 3))
     assert simulate(bench, lambda _: 1, Shard(2, 3))[0]["status"] == "wrong"
+
+
+def test_two_stores_that_are_copied_into_one_keep_all_their_launches(bench, tmp_path):
+    other = Bench(tmp_path / "other")
+    for place, seconds in ((bench, 1.0), (other, 3.0)):
+        place.study("command: x\ngrid: {v: [a, b]}\nbaseline: {v: a}")
+        simulate(
+            place, lambda labels, seconds=seconds: seconds * (2 if labels["v"] == "b" else 1), seed=seconds
+        )
+    for path in other.results.store("s").iterdir():
+        for name in (path.name, f"copy of {path.name}"):
+            shutil.copy(path, bench.results.store("s") / name)
+    _, row = simulate(bench, lambda _: 9.0)
+    assert (row["launches"], row["median"]) == (6, 4)
+    assert (row["ratio_low"], row["ratio_high"]) == pytest.approx((2, 2))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_under_foreign_load_a_ratio_never_contradicts_the_two_medians(bench, seed):
+    random = Random(seed)
+    bench.study("command: x\ngrid: {v: [a, b]}\nbaseline: {v: a}", "sampling: {max_launches: 6}")
+    load = itertools.chain.from_iterable([random.random() < 0.7] * 2 for _ in itertools.count())
+
+    def launch(labels):
+        """The load is seen at one point only, and slows that one most."""
+        busy, is_base = next(load), labels["v"] == "a"
+        seconds = (29 if is_base else 20) * (3 if busy else 1) * random.uniform(1, 1.01)
+        return Launch(samples={"wall_time": [seconds]}, disturbed=busy and is_base)
+
+    base, row = simulate(bench, launch)
+    quotient = row["median"] / base["median"]
+    assert row["ratio_low"] / 1.06 <= quotient <= row["ratio_high"] * 1.06

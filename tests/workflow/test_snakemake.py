@@ -4,9 +4,12 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from bench import Bench, two_cores
 
+from perflab.errors import LabError
 from perflab.study.names import ALWAYS
+from perflab.workflow.ownership import require_own_files
 
 
 def files(bench):
@@ -159,3 +162,20 @@ def test_hardware_sees_only_the_cpus_that_it_may_use(bench):
 def test_importing_the_package_stays_light():
     code = "import sys, perflab; perflab.Case; print({'numpy', 'snakemake', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("name", ["report.html", "machine.json", "s/summary.csv", "s/figures/time.png"])
+def test_a_file_of_the_users_in_the_results_is_never_replaced(bench, name):
+    bench.study("command: 'true'")
+    path = bench.write(f"results/{name}", "mine")
+    with pytest.raises(LabError, match=f"{name} was not written by perflab"):
+        require_own_files(bench.results, ["s"])
+    if name == "report.html":
+        assert "was not written by perflab" in bench.run("-F", expect=1) and path.read_text() == "mine"
+
+
+def test_a_run_needs_no_home(bench):
+    bench.study("command: 'true'")
+    variables = {name: value for name, value in os.environ.items() if name != "XDG_CACHE_HOME"}
+    assert "MPLCONFIGDIR" not in bench.run(env=variables | {"HOME": str(bench.config)})
+    assert bench.results.report.exists()

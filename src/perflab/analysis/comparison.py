@@ -26,7 +26,7 @@ class Change:
     ratio: stats.Ratio | None = None
     verdict: str = "inconclusive"
     note: str = ""
-    lower_is_better: bool = True
+    better: str | None = "lower"
     tolerance: float = 0.0
 
     @property
@@ -92,19 +92,33 @@ def stored_changes(old: Results, new: Results, study: str, drift: float) -> Iter
         if was["unit"] != now["unit"]:
             yield replace(change, note=f"the unit changed from {was['unit']!r}")
             continue
-        floor = _RESOLUTION.get(metric, 0) / (min(was["median"], now["median"]) or 1)
+        medians = was["median"], now["median"]
+        floor = _RESOLUTION.get(metric, 0) / (min(medians) or max(medians) or 1)
         ratio = stats.unpaired_ratio(
             list(series[1][key].values()), list(series[0][key].values()), drift + floor
         )
         # The interval includes the drift, so `same` has to leave room for it.
         tolerance = max(after.precision, drift) + drift
-        yield replace(change, ratio=ratio, lower_is_better=after.lower_is_better[metric], tolerance=tolerance)
+        yield replace(change, ratio=ratio, better=after.better[metric], tolerance=tolerance)
 
 
 def judge(changes: list[Change]) -> list[Change]:
     """Gives verdicts, with Holm's correction for the number of comparisons."""
     corrected = iter(stats.holm([change.ratio.p_value for change in changes if change.ratio]))
     return [
-        replace(c, verdict=c.ratio.verdict(c.lower_is_better, c.tolerance, next(corrected))) if c.ratio else c
+        replace(c, verdict=c.ratio.verdict(c.better, c.tolerance, next(corrected))) if c.ratio else c
         for c in changes
     ]
+
+
+def require_judged(studies: list[str], changes: list[Change]) -> None:
+    """Finding no regression must mean that one was looked for."""
+    for study in studies:
+        if not any(change.ratio for change in changes if change.study == study):
+            raise LabError(f"{study}: no point has figures in both runs, so nothing was compared")
+    for change in changes:
+        if change.verdict == "changed" and not change.better:
+            raise LabError(
+                f"{change.study}: {change.metric} changed, and nothing says which way is better; "
+                "give the metric `better` and run the study again, which measures nothing"
+            )

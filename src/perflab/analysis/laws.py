@@ -4,13 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from perflab.analysis.tables import Row, StudyTable
+from perflab.analysis.tables import WORKERS, Row, StudyTable
 from perflab.study.names import SCALED, describe
+
+_WIDEST = 1.2  # of a speed-up's interval, as its upper end over its lower one
 
 
 def workers(row: Row) -> int:
-    """Threads times ranks, or as many times the point's fewest where they are no axes of their own."""
-    return int(row.get("threads") or 1) * int(row.get("ranks") or row.get("nodes") or 1)
+    return int(row[WORKERS])
 
 
 def scaling_groups(table: StudyTable, metric: str = "wall_time") -> dict[str, list[Row]]:
@@ -76,6 +77,11 @@ def fit(points: Sequence[tuple[int, float]]) -> tuple[Law | None, Law | None]:
 
 def fit_rows(rows: Sequence[Row]) -> tuple[Law | None, Law | None]:
     return fit([(workers(row), row["speedup"]) for row in rows])
+
+
+def is_precise(rows: Sequence[Row]) -> bool:
+    """Tells whether the speed-ups are known well enough for a fitted law's best count to mean anything."""
+    return all(row["speedup_low"] and row["speedup_high"] <= _WIDEST * row["speedup_low"] for row in rows)
 
 
 def verdict(law: Law, most: int) -> str:

@@ -56,7 +56,7 @@ def rerun_changes(old: Results, new: Results, study: str) -> Iterator[Change]:
     plan = replace(sides["new"][1].plan, points=[call.point for call in calls], machine=detect())
     watched = {path: stamp(path) for setup in setups.values() for path in (setup.code | setup.data).values()}
     store = new.root / study / "reruns" / time.strftime(f"%Y%m%dT%H%M%SZ-{os.getpid()}", time.gmtime())
-    records = Records(plan, Prepared(setups, names, watched), store)
+    records = Records(plan, Prepared(setups, names, watched), store, new.answers(study))
     records.stored.outputs.update(*(side.stored.outputs for _, side in sides.values()))
     with turn(alone=True):
         launcher = Launcher(new)
@@ -119,6 +119,4 @@ def _changes(
         if old.series(metric) and new.series(metric):
             was, now = (stats.median(list(side.series(metric).values())) for side in (old, new))
             change = Change(plan.study, labels, metric, quantity.unit, was, now, new.ratio_to(old, metric))
-            yield replace(
-                change, lower_is_better=quantity.lower_is_better, tolerance=plan.method.sampling.precision
-            )
+            yield replace(change, better=quantity.better, tolerance=plan.method.sampling.precision)

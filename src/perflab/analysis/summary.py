@@ -12,33 +12,39 @@ from perflab.measure.evidence import Evidence, deciding_metrics, samples
 from perflab.measure.plan import Plan
 from perflab.measure.records import Records, count_bad
 from perflab.measure.store import VALUE
-from perflab.study import columns
+from perflab.study import columns, units
 from perflab.study.names import describe
 from perflab.timers.model import OWN, REGION, THREAD
 
 Row = dict[str, Any]
 _MAX_EXHIBITS = 100
-_UNSCALED = "cpu_time", "max_rss", "mlups_per_rank", "mlups_per_core", "roofline_share"
+_UNSCALED = "mlups_per_rank", "mlups_per_core", "roofline_share"
 
 
 @dataclass(frozen=True)
 class Quantity:
     unit: str
-    lower_is_better: bool
-    scales: bool = True  # whether more threads are meant to improve it
+    better: units.Direction | None
+    ideal: units.Ideal | None = None  # None if more cores are not meant to improve it, or nobody has said how
+    is_work: bool = False  # it is an amount of work divided by the wall time
 
 
 def quantities(plan: Plan, rates: dict[str, str]) -> dict[str, Quantity]:
     """Every metric that a study can have. `rates` are the units of the rates and regions that launches reported."""
-    known = {name: Quantity(unit, True) for name, unit in columns.BUILT_IN_METRICS.items()}
+    scaling = plan.method.scaling
+    known = {name: Quantity(unit, "lower") for name, unit in columns.BUILT_IN_METRICS.items()}
+    known["wall_time"] = Quantity("s", "lower", units.ideal("s", scaling))
     for name, unit in rates.items():
-        found = Quantity("", lower_is_better=not name.endswith("_share"), scales=False)
-        known[name] = (
-            found
-            if unit == VALUE
-            else Quantity(unit, name.startswith((REGION, THREAD)), not name.startswith(THREAD))
-        )
-    return known | {name: Quantity(m.unit, m.better == "lower") for name, m in plan.method.metrics.items()}
+        if unit == VALUE:
+            known[name] = Quantity("", "higher" if name.endswith("_share") else "lower")
+        elif name.startswith((REGION, THREAD)):
+            known[name] = known["wall_time" if name.startswith(REGION) else "cpu_time"]
+        else:
+            known[name] = Quantity(unit, "higher", None if name in _UNSCALED else "proportional", True)
+    for name, metric in plan.method.metrics.items():
+        ideal = metric.ideal or ("proportional" if metric.work else units.ideal(metric.unit, scaling))
+        known[name] = Quantity(metric.unit, metric.better, ideal, bool(metric.work) and not metric.ideal)
+    return known
 
 
 class Summary:
@@ -115,24 +121,24 @@ class Summary:
 
     def _scaling(self, evidence: Evidence, metric: str, row: Row) -> Iterator[str]:
         """Fills in the speed-up and the efficiency, and yields remarks on them."""
-        if evidence.point.scaling_base is None or metric in _UNSCALED or not self.quantities[metric].scales:
+        quantity = self.quantities[metric]
+        if evidence.point.scaling_base is None or quantity.better not in ("lower", "higher"):
             return
-        base = self._evidence[evidence.point.scaling_base]
-        if not (ratio := evidence.ratio_to(base, metric)):
+        base, is_weak = self._evidence[evidence.point.scaling_base], self._method.scaling == "weak"
+        if not quantity.ideal and is_weak and metric in self._method.metrics:
+            yield "it has no efficiency until the metric says `ideal: constant` or `ideal: proportional`"
+        if not quantity.ideal or not (ratio := evidence.ratio_to(base, metric)) or ratio.value is None:
             return
-        ideal = evidence.point.workers / base.point.workers
-        ratios = [ratio.value, *(ratio.interval or ())]
-        if self.quantities[metric].lower_is_better:
-            work = ideal if self._method.scaling == "weak" else 1
-            ratios = [work / value for value in ratios]
-        speedup, interval = ratios[0], sorted(ratios[1:]) or [None, None]
-        row.update(
-            speedup=speedup, speedup_low=interval[0], speedup_high=interval[1], efficiency=speedup / ideal
+        growth = evidence.point.workers / base.point.workers
+        is_constant = quantity.ideal == "constant" or (
+            is_weak and quantity.is_work and math.isclose(_work(evidence, metric), _work(base, metric))
         )
-        if ideal > 1 and (
-            speedup > ideal * (1 + self._method.sampling.precision) or (interval[0] or 0) > ideal
-        ):
-            yield f"superlinear: a speed-up of {speedup:.3g} on {ideal:g} times the threads; suspect caches or load"
+        gains = [(1 / x if quantity.better == "lower" else x) for x in (ratio.value, *(ratio.interval or ()))]
+        speedup, *ends = (gain * (growth if is_constant else 1) for gain in gains)
+        low, high = sorted(ends) or (None, None)
+        row.update(speedup=speedup, speedup_low=low, speedup_high=high, efficiency=speedup / growth)
+        if low and low > growth * (1 + 1e-9) > 1.001:
+            yield f"superlinear: a speed-up of {speedup:.3g} on {growth:g} times the threads; suspect caches or load"
         yield from _if_unpaired(ratio)
 
     def _against_baseline(self, evidence: Evidence, metric: str, row: Row) -> Iterator[str]:
@@ -140,7 +146,7 @@ class Summary:
             return
         if ratio := evidence.ratio_to(self._evidence[evidence.point.baseline], metric):
             low, high = ratio.interval or (None, None)
-            verdict = ratio.verdict(self.quantities[metric].lower_is_better, self._method.sampling.precision)
+            verdict = ratio.verdict(self.quantities[metric].better, self._method.sampling.precision)
             row.update(ratio=ratio.value, ratio_low=low, ratio_high=high, verdict=verdict)
             yield from _if_unpaired(ratio)
 
@@ -165,6 +171,8 @@ class Summary:
     def sample_columns(self) -> dict[str, list[Any]]:
         """Of every valid launch, disturbed or not. `point` is the index of a sample's point."""
         table: dict[str, list[Any]] = {name: [] for name in ("point", *columns.SAMPLES)}
+        every_round = sorted({launch.round_id for history in self._records.histories for launch in history})
+        rounds = {round_id: number for number, round_id in enumerate(every_round, 1)}
         for index, evidence in enumerate(self._evidence):
             used = {id(launch) for launch in evidence.used}
             launches = [] if self._setbacks[index] else evidence.valid
@@ -177,11 +185,11 @@ class Summary:
                 outlying = {number for number, flag in zip(series, flags, strict=True) if flag}
                 for launch, where in zip(launches, cpus, strict=True):
                     facts = (
-                        launch.round,
+                        rounds[launch.round_id],
                         where,
                         launch.foreign_load,
                         launch.disturbed,
-                        launch.round in outlying,
+                        launch.round_id in outlying,
                     )
                     for value in samples(evidence.point, launch, metric):
                         cells = index, metric, quantity.unit, *facts, id(launch) in used, launch.calls, value
@@ -190,9 +198,17 @@ class Summary:
         return table
 
 
+def _work(evidence: Evidence, metric: str) -> float:
+    """Returns the amount of work in one call, which the rate was made from."""
+    launch = evidence.used[0]
+    return samples(evidence.point, launch, metric)[0] * launch.samples["wall_time"][0]
+
+
 def _if_unpaired(ratio: stats.Ratio) -> list[str]:
     return (
-        ["its baseline was measured at another time, so the interval allows for drift"] if ratio.drift else []
+        ["its launches and its baseline's are not of the same rounds, so the interval allows for drift"]
+        if ratio.drift
+        else []
     )
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 ABOUT = b"perflab"  # the key of a summary's metadata
 NOTICE = "notice"  # the id in the SVG of a figure that has nothing to show
+WORKERS = "threads times ranks"  # a key of each row, which no axis can have as its name
 Row = dict[str, Any]
 
 
@@ -34,7 +35,7 @@ class StudyTable:
     baseline: dict[str, str]
     scaling: str
     precision: float
-    lower_is_better: dict[str, bool]
+    better: dict[str, str | None]
     unpermitted: int
     placements: dict[str, list[list[int]]]  # the CPUs of each rank at the widest points, by a title
     own_times: dict[str, dict[str, float]]  # by point and region: the median seconds outside nested regions
@@ -44,6 +45,8 @@ class StudyTable:
     figures: dict[str, dict[str, Any]] = field(default_factory=lambda: {name: {} for name in ALWAYS})
     exhibits: dict[str, dict[str, Any]] = field(default_factory=dict)  # by point
     links: list[list[int | None]] = field(default_factory=list)  # each point's scaling base and baseline
+    workers: list[int] = field(default_factory=list)  # each point's threads times its ranks
+    reduced: dict[str, Any] = field(default_factory=dict)  # the plan's fingerprint and the store's files
     samples_file: Path | None = None
 
     @property
@@ -83,6 +86,11 @@ class StudyTable:
         return self.own_times.get(point) or {
             row["metric"].removeprefix(REGION): row["median"] for row in rows if row
         }
+
+    def workers_at(self, row: Row) -> int:
+        if self.workers:
+            return self.workers[self._numbers[self.point(row)]]
+        return int(row.get("threads") or 1) * int(row.get("ranks") or row.get("nodes") or 1)
 
     def is_baseline(self, row: Row) -> bool:
         return bool(row["ratio_low"] == row["ratio_high"] == 1)
@@ -148,7 +156,14 @@ def read_rows(path: Path, axes: Sequence[str]) -> list[Row]:
 def read_table(results: Results, study: str) -> StudyTable:
     path = _summary_path(results, study)
     about = json.loads(pq.ParquetFile(path).schema_arrow.metadata[ABOUT])
-    return StudyTable(study, read_rows(path, about["axes"]), **about, samples_file=results.samples(study))
+    if directions := about.pop("lower_is_better", None):  # as perflab 0.2 wrote it
+        about["better"] = {
+            metric: "lower" if is_lower else "higher" for metric, is_lower in directions.items()
+        }
+    table = StudyTable(study, read_rows(path, about["axes"]), **about, samples_file=results.samples(study))
+    for row in table.rows:
+        row[WORKERS] = table.workers_at(row)
+    return table
 
 
 def load(results: str | Path, study: str) -> "pandas.DataFrame":

@@ -85,6 +85,16 @@ def _with_interval(row: Row, name: str) -> str:
     return estimate(row[name], row[f"{name}_low"], row[f"{name}_high"])
 
 
+def efficiency(row: Row) -> str:
+    """Returns a text such as `57% [55, 59]`."""
+    if row["speedup_low"] is None:
+        return f"{row['efficiency']:.0%}, from a single launch"
+    low, high = (
+        100 * row["efficiency"] * row[end] / row["speedup"] for end in ("speedup_low", "speedup_high")
+    )
+    return f"{row['efficiency']:.0%} [{low:.0f}, {high:.0f}]"
+
+
 def tally(table: StudyTable) -> str:
     counts = Counter(row["status"] for row in table.of("wall_time"))
     return ", ".join(f"{count} {status}" for status, count in counts.most_common())

@@ -12,6 +12,7 @@ from perflab.analysis.tables import ABOUT, write_csv
 from perflab.files import replacing
 from perflab.measure.layout import Results
 from perflab.measure.plan import Plan
+from perflab.measure.store import listing
 from perflab.study import columns
 from perflab.study.names import describe
 
@@ -68,11 +69,13 @@ def write_tables(summary: Summary, plan: Plan, results: Results) -> None:
         "baseline": plan.baseline,
         "scaling": plan.method.scaling,
         "precision": plan.method.sampling.precision,
-        "lower_is_better": {name: quantity.lower_is_better for name, quantity in summary.quantities.items()},
+        "workers": [point.workers for point in plan.points],
+        "better": {name: quantity.better for name, quantity in summary.quantities.items()},
         "unpermitted": summary.unpermitted(),
         "placements": _widest_placements(plan),
         "own_times": summary.own_times(),
         "config": plan.config,
+        "reduced": {"plan": plan.fingerprint, "store": listing(results.store(plan.study))},
         "machine": plan.machine,
         "machines": [*plan.parts.values()],
         "figures": plan.figures,

@@ -6,12 +6,11 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from perflab.analysis.comparison import Change, judge, shared_studies, stored_changes
-from perflab.analysis.printing import print_rows
-from perflab.analysis.tables import read_table
+from perflab.analysis.comparison import Change, judge, require_judged, shared_studies, stored_changes
+from perflab.analysis.differences import differences, require_finished
+from perflab.analysis.printing import plain, print_rows
 from perflab.analysis.wording import estimate
 from perflab.errors import LabError
-from perflab.hardware.record import machine_class
 from perflab.measure.layout import Results
 from perflab.spreadsheet import spreadsheet_rows
 from perflab.study.schema import parse_share
@@ -25,22 +24,31 @@ def print_comparison(old_folder: Path, new_folder: Path, form: str, rerun: bool,
     except ValueError as error:
         raise LabError(f"--drift: {error}") from None
     changes: list[Change] = []
-    for study in shared_studies(old, new):
+    for results in (old, new):
+        require_finished(results)
+    studies = shared_studies(old, new)
+    notes = [f"{study}: {sentence}" for study in studies for sentence in differences(old, new, study)]
+    notes += [
+        f"{study}: only one run has this study" for study in sorted({*old.studies()} ^ {*new.studies()})
+    ]
+    for study in studies:
         if rerun:
             from perflab.analysis.rerun import rerun_changes
 
             changes += rerun_changes(old, new, study)
-            continue
-        changes += stored_changes(old, new, study, allowance)
-        before, after = (machine_class(read_table(results, study).machine) for results in (old, new))
-        if before != after:
-            differing = ", ".join(name for name in after if before.get(name) != after[name])
-            print(f"{study}: the two machines differ in {differing}", file=sys.stderr)
-    for study in sorted({*old.studies()} ^ {*new.studies()}):
-        print(f"{study}: only one of the folders has this study", file=sys.stderr)
+        else:
+            changes += stored_changes(old, new, study, allowance)
     changes = judge(changes)
     {"table": _table, "markdown": _markdown, "csv": _csv}[form](changes)
-    return any(change.verdict == "worse" for change in changes)
+    for note in notes:  # a pull request shows only standard output, and a CSV reader must not get them
+        print(
+            f"- {_escaped(note)}" if form == "markdown" else plain(note),
+            file=sys.stderr if form == "csv" else None,
+        )
+    if any(change.verdict == "worse" for change in changes):
+        return True
+    require_judged(studies, changes)
+    return False
 
 
 def _ratio(change: Change) -> tuple[float | None, float | None, float | None]:
@@ -72,15 +80,16 @@ def _table(changes: list[Change]) -> None:
     print(_tally(changes))
 
 
-def _markdown(changes: list[Change]) -> None:
-    def escaped(text: str) -> str:
-        text = re.sub(
-            r"[\\`*|$~!]|(?<![^\W_])_|_(?![^\W_])|\[(?![\d.]+[,%e])", r"\\\g<0>", " ".join(text.split())
-        )
-        return text.replace("&", "&amp;").replace("<", "&lt;").replace("](", "]\\(")
+def _escaped(text: str) -> str:
+    text = re.sub(
+        r"[\\`*|$~!]|(?<![^\W_])_|_(?![^\W_])|\[(?![\d.]+[,%e])", r"\\\g<0>", " ".join(text.split())
+    )
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace("](", "]\\(")
 
+
+def _markdown(changes: list[Change]) -> None:
     rows = [_cells(change) for change in changes]
-    for cells in (rows[0], ["---"] * len(rows[0]), *(map(escaped, row.values()) for row in rows)):
+    for cells in (rows[0], ["---"] * len(rows[0]), *(map(_escaped, row.values()) for row in rows)):
         print(f"| {' | '.join(cells)} |")
     print(f"\n{_tally(changes)}")
 

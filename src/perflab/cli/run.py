@@ -3,6 +3,7 @@
 import itertools
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import perflab
@@ -14,7 +15,18 @@ def shipped() -> Path:
     return package / "shipped" if (package / "shipped").is_dir() else package.parent.parent
 
 
+def _provide_a_cache() -> None:
+    """Snakemake and Matplotlib need a cache folder, and the home of a container or a compute node may be read-only."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "snakemake"
+    with suppress(OSError):
+        cache.mkdir(parents=True, exist_ok=True)
+    if not os.access(cache, os.W_OK):
+        os.environ["XDG_CACHE_HOME"] = os.path.abspath(".snakemake/cache")
+        os.environ.setdefault("MPLCONFIGDIR", os.path.abspath(".snakemake/cache/matplotlib"))
+
+
 def run_workflow(config: Path, arguments: list[str]) -> None:
+    _provide_a_cache()
     built_in = shipped() / "config" / f"{config}.yaml"
     os.environ["PERFLAB_CONFIG"] = str(
         built_in if not config.is_file() and built_in.is_file() else config.absolute()

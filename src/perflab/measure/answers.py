@@ -1,66 +1,119 @@
 """Whether an answer is right: equal to the expected one, and to that of the points it must agree with."""
 
-import math
-import re
+import ast
+import functools
 from collections.abc import Sequence
-from decimal import Decimal
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from perflab.measure.outcome import number
+import numpy as np
+
+from perflab.errors import LabError
+from perflab.measure.child.answer import Answer, Parts
 from perflab.measure.plan import Plan, other_labels
 from perflab.study.names import describe
 from perflab.study.schema import Check
 
-_SEPARATORS = re.compile(r"[\s,;()\[\]{}]+")
-_DECIMAL = re.compile(
-    r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?"
-)  # so that a hash such as 12e45678 stays text
 _VOTERS = 25
+_CHUNK = 1 << 20  # numbers that are compared at a time
 
 
-def agree(one: str, other: str, check: Check) -> bool:
-    """Word by word: numbers within the tolerances, and all else exactly. NaN agrees with nothing."""
-    if one == other and "nan" not in one.lower():
-        return True
-    words = [[word for word in _SEPARATORS.split(text) if word] for text in (one, other)]
-    return len(words[0]) == len(words[1]) and all(_close(a, b, check) for a, b in zip(*words, strict=True))
+class Reference(NamedTuple):
+    """The answer that a point has to give, and the end of a sentence that says where it comes from."""
+
+    answer: Answer
+    source: str = "is expected"
+    is_typed: bool = False  # in the config, and so not in the form of a function's result
 
 
-def _close(one: str, other: str, check: Check) -> bool:
-    a, b = number(one), number(other)
-    if a is None or b is None or math.isinf(a) or math.isinf(b):
-        return one == other
-    if not check.rtol and not check.atol and _DECIMAL.fullmatch(one) and _DECIMAL.fullmatch(other):
-        return Decimal(one) == Decimal(other)  # a 64-bit checksum has more digits than a float
-    return math.isclose(a, b, rel_tol=check.rtol, abs_tol=check.atol)
+class Judge:
+    def __init__(self, check: Check, folder: Path) -> None:
+        """The folder holds the numbers of large answers."""
+        self._check, self._folder = check, folder
+        self._difference = functools.cache(self._compare)
 
+    def objection(self, answer: Answer, reference: Reference) -> str | None:
+        """Says how the answer differs from the reference. Returns None if it agrees."""
+        if (detail := self._difference(answer, reference.answer)) is None:
+            return None
+        if reference.is_typed and answer.structure:
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                if (
+                    self._difference(answer, Parts(ast.literal_eval(reference.answer.text)).answer(""))
+                    is None
+                ):
+                    return None
+            if self._difference(Answer(answer.text), reference.answer) is None:
+                return None
+        texts = f"{answer.text:.80}", f"{reference.answer.text:.80}"
+        sentence = f"the answer is {texts[0]}, but {texts[1]} {reference.source}"
+        return f"{sentence} ({detail})" if answer.structure else sentence
 
-def references(plan: Plan, answers: Sequence[str | None]) -> list[tuple[str, str] | None]:
-    """For each point, the answer that it has to give and where that comes from, given each point's first.
+    def agree(self, one: Answer, other: Answer) -> bool:
+        return self._difference(one, other) is None
 
-    Among points that must agree, those with the fewest threads and ranks are trusted, as they have the fewest
-    races; then the baseline; then the majority; then the first.
-    """
-    check = plan.method.check
-    if not check or check.expected is not None or not check.same_across:
-        return [None if p.expected is None else (p.expected, "is expected") for p in plan.points]
-    groups: dict[tuple[str, ...], list[int]] = {}
-    for index, point in enumerate(plan.points):
-        if answers[index] is not None and agree(str(answers[index]), str(answers[index]), check):
-            groups.setdefault(other_labels(point, check.same_across), []).append(index)
-
-    def distrust(index: int) -> tuple[bool, int, bool]:
-        point = plan.points[index]
-        return point.expect_wrong, point.workers, point.baseline != index
-
-    chosen = {}
-    for group, members in groups.items():
-        least = min(map(distrust, members))
-        voters = [index for index in members if distrust(index) == least][:_VOTERS]
-        winner = max(
-            voters, key=lambda i: sum(agree(str(answers[i]), str(answers[j]), check) for j in voters)
+    def _compare(self, one: Answer, other: Answer) -> str | None:
+        one, other = (side if side.structure else Parts(side.text).answer(side.text) for side in (one, other))
+        if "nan" in (one.structure, other.structure):
+            return "it holds NaN in place of a value"
+        if one.exact == other.exact:
+            return None
+        if one.structure != other.structure:
+            return "they differ in shape or in text"
+        rtol, atol, ours, theirs = (
+            self._check.rtol,
+            self._check.atol,
+            self._numbers(one),
+            self._numbers(other),
         )
-        chosen[group] = str(answers[winner]), f"is the answer at {describe(plan.points[winner].labels)}"
-    return [
-        chosen.get(other_labels(point, check.same_across), ("a number", "is expected"))
-        for point in plan.points
-    ]
+        for start in range(0, len(ours), _CHUNK):
+            a, b = ours[start : start + _CHUNK], theirs[start : start + _CHUNK]
+            with np.errstate(all="ignore"):
+                near = np.abs(a - b) <= np.maximum(rtol * np.maximum(np.abs(a), np.abs(b)), atol)
+            close = (near & np.isfinite(a) & np.isfinite(b)) | (a == b) | (np.isnan(a) & np.isnan(b))
+            if not close.all():
+                place = int(close.argmin())
+                return f"number {start + place + 1} of {len(ours)} is {a[place]}, not {b[place]}"
+        is_same = rtol or atol or one.is_complex != other.is_complex
+        return None if is_same else "they differ beyond the sixteenth digit"
+
+    def _numbers(self, answer: Answer) -> Any:
+        kind = np.complex128 if answer.is_complex else np.float64
+        if answer.numbers is not None:
+            return np.frombuffer(bytes.fromhex(answer.numbers), kind)
+        if not (path := self._folder / answer.exact).exists():
+            raise LabError(f"{path} holds an answer and is missing; copy a store with all its folders")
+        return np.memmap(path, kind, "r")
+
+    def references(self, plan: Plan, answers: Sequence[Answer | None]) -> list[Reference | None]:
+        """Returns the reference of each point, given the answer of each one's latest run.
+
+        Among points that must agree, those with the fewest threads and ranks are trusted, as they have the fewest
+        races; then the baseline; then the majority; then the first.
+        """
+        axes = self._check.same_across
+        if self._check.expected is not None or not axes:
+            return [
+                None if point.expected is None else Reference(Answer(point.expected), is_typed=True)
+                for point in plan.points
+            ]
+        groups: dict[tuple[str, ...], dict[int, Answer]] = {}
+        for index, (point, answer) in enumerate(zip(plan.points, answers, strict=True)):
+            if answer and self.agree(answer, answer):
+                groups.setdefault(other_labels(point, axes), {})[index] = answer
+
+        def distrust(index: int) -> tuple[bool, int, bool]:
+            point = plan.points[index]
+            return point.expect_wrong, point.workers, point.baseline != index
+
+        chosen = {}
+        for group, members in groups.items():
+            least = min(map(distrust, members))
+            voters = [index for index in members if distrust(index) == least][:_VOTERS]
+            votes = {i: sum(self.agree(members[i], members[j]) for j in voters) for i in voters}
+            winner = max(voters, key=votes.__getitem__)
+            chosen[group] = Reference(
+                members[winner], f"is the answer at {describe(plan.points[winner].labels)}"
+            )
+        return [chosen.get(other_labels(point, axes), Reference(Answer("a number"))) for point in plan.points]

@@ -1,10 +1,11 @@
 """What the launches of a point add up to. The stopping rule and the summary both ask here."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from perflab import stats
-from perflab.measure.answers import agree, references
+from perflab.measure.answers import Judge, Reference
 from perflab.measure.plan import Plan, Point
 from perflab.measure.store import Launch
 from perflab.study.schema import Method
@@ -12,6 +13,7 @@ from perflab.study.schema import Method
 BAD = "wrong", "failed", "timeout", "misplaced"
 DRIFT = 0.05  # allowed between launches that share no round
 _ENOUGH = 3  # undisturbed launches to do without the others, and shared rounds to pair
+Series = dict[tuple[int, int], float]
 
 
 @dataclass(slots=True)
@@ -23,29 +25,50 @@ class Evidence:
     failures: int
     setback: Launch | None  # the bad or skipped launch that decides the status
     final: bool  # another try would not change the setback
-    _series: dict[str, dict[int, float]] = field(default_factory=dict)
+    _series: dict[str, Series] = field(default_factory=dict)
 
-    def series(self, metric: str) -> dict[int, float]:
+    def series(self, metric: str) -> Series:
         """Each used launch's median, by round."""
         if metric not in self._series:
-            medians = ((launch.round, samples(self.point, launch, metric)) for launch in self.used)
+            medians = ((launch.round_id, samples(self.point, launch, metric)) for launch in self.used)
             self._series[metric] = {r: v[0] if len(v) == 1 else stats.median(v) for r, v in medians if v}
         return self._series[metric]
 
     def width(self, metric: str) -> float:
         return stats.relative_width(list(self.series(metric).values()))
 
-    def ratio_to(self, base: "Evidence", metric: str) -> stats.Ratio | None:
-        if self.setback or base.setback:
-            return None
+    def paired_ratio_to(self, base: "Evidence", metric: str) -> stats.Ratio | None:
+        """Compares the launches of the rounds that both points were in. Returns None if there are too few."""
         tops, bottoms = self.series(metric), base.series(metric)
-        if base is self:
-            return stats.UNITY if tops and min(tops.values()) > 0 else None
         pairs = [(value, bottoms[number]) for number, value in tops.items() if number in bottoms]
-        # Node types count their rounds each for itself.
-        if base.point.part == self.point.part and len(pairs) >= min(_ENOUGH, len(tops), len(bottoms)):
-            return stats.paired_ratio(pairs)
+        is_enough = pairs and len(pairs) >= min(_ENOUGH, len(tops), len(bottoms))
+        return stats.paired_ratio(pairs) if is_enough else None
+
+    def ratio_to(self, base: "Evidence", metric: str) -> stats.Ratio | None:
+        """Returns the ratio that is shown beside the two medians, and so must not contradict them.
+
+        Pairing leaves out the launches that have no partner. If those tell another story, all launches behind
+        the medians are compared instead, as runs at different times are.
+        """
+        tops, bottoms = self.series(metric), base.series(metric)
+        if not tops or not bottoms:
+            return None
+        if base is self:
+            return stats.UNITY if min(tops.values()) > 0 else None
+        ratio = self.paired_ratio_to(base, metric)
+        if ratio and (tops.keys() == bottoms.keys() or _pairs_stand_for_all(ratio, tops, bottoms)):
+            return ratio
         return stats.unpaired_ratio(list(tops.values()), list(bottoms.values()), DRIFT)
+
+
+def _pairs_stand_for_all(ratio: stats.Ratio, tops: Series, bottoms: Series) -> bool:
+    shared = tops.keys() & bottoms.keys()
+    top, bottom = (stats.median(list(side.values())) for side in (tops, bottoms))
+    paired_top, paired_bottom = (
+        stats.median([side[number] for number in shared]) for side in (tops, bottoms)
+    )
+    points_elsewhere = abs(ratio.centre) > ratio.reach and (ratio.centre > 0) != (top > bottom)
+    return math.isclose(top * paired_bottom, bottom * paired_top, rel_tol=DRIFT) and not points_elsewhere
 
 
 def samples(point: Point, launch: Launch, metric: str) -> list[float]:
@@ -59,34 +82,41 @@ def deciding_metrics(method: Method) -> list[str]:
     return ["wall_time", *(name for name, metric in method.metrics.items() if metric.regex)]
 
 
-def weigh(plan: Plan, histories: Sequence[Sequence[Launch]]) -> list[Evidence]:
+def weigh(plan: Plan, histories: Sequence[Sequence[Launch]], judge: Judge | None) -> list[Evidence]:
     """For every point, from all its launches in the order of their making."""
-    latest = [next((x.answer for x in h if x.run == h[-1].run and x.status == "ok"), None) for h in histories]
+    if judge:
+        latest = [
+            next((x.answers[-1] for x in h if x.run == h[-1].run and x.status == "ok" and x.answers), None)
+            for h in histories
+        ]
+        references = judge.references(plan, latest)
+        histories = [
+            [_judged(judge, x, reference) for x in h]
+            for h, reference in zip(histories, references, strict=True)
+        ]
     return [
-        _weigh(plan.method, point, [_judged(plan.method, launch, reference) for launch in history])
-        for point, history, reference in zip(plan.points, histories, references(plan, latest), strict=True)
+        _weigh(plan.method, point, history) for point, history in zip(plan.points, histories, strict=True)
     ]
 
 
-def _judged(method: Method, launch: Launch, reference: tuple[str, str] | None) -> Launch:
+def _judged(judge: Judge, launch: Launch, reference: Reference | None) -> Launch:
     """Answers are judged when they are read, so a changed tolerance needs no new launch."""
-    if launch.status != "ok" or not reference or not method.check or launch.answer is None:
+    if launch.status != "ok" or not reference:
         return launch
-    if agree(launch.answer, reference[0], method.check):
+    objections = [judge.objection(answer, reference) for answer in launch.answers]
+    if not any(objections):
         return launch
-    return replace(
-        launch,
-        status="wrong",
-        reason=f"the answer is {launch.answer:.80}, but {reference[0]:.80} {reference[1]}",
-    )
+    erratic = not all(objections)
+    reason = next(filter(None, objections)) + "; another call or its warm-up was right" * erratic
+    return replace(launch, status="wrong", reason=reason, erratic=erratic)
 
 
-def _weigh(method: Method, point: Point, launches: list[Launch]) -> Evidence:
+def _weigh(method: Method, point: Point, launches: Sequence[Launch]) -> Evidence:
     valid = [launch for launch in launches if launch.status == "ok"]
     setbacks = [launch for launch in launches if launch.status != "ok"]
     # Right and wrong answers in one run are a race, which later luck must not hide.
     good_runs = {launch.run for launch in valid} if setbacks else set()
-    erratic = next((x for x in setbacks if x.status == "wrong" and x.run in good_runs), None)
+    erratic = next((x for x in setbacks if x.status == "wrong" and (x.run in good_runs or x.erratic)), None)
     setback = erratic or next((x for x in setbacks if x.run == launches[-1].run), None)
     clean = [launch for launch in valid if not launch.disturbed]
     used = clean if len(clean) >= min(_ENOUGH, method.sampling.min_launches) else valid

@@ -14,7 +14,7 @@ from perflab.measure.prepare import Prepared, Setup
 class Guard:
     def __init__(self, prepared: Prepared, outputs: set[str]) -> None:
         self._stamps, self.outputs = dict(prepared.watched), outputs
-        self._absent: dict[int, list[str]] = {}
+        self._absent: dict[int, dict[str, str]] = {}
 
     def _changed(self, path: str) -> bool:
         before, self._stamps[path] = self._stamps.get(path), stamp(path)
@@ -29,16 +29,33 @@ class Guard:
     def changed_data(self, setup: Setup) -> list[str]:
         return [name for name, path in setup.data.items() if name not in self.outputs and self._changed(path)]
 
-    def created(self, index: int, invocation: Invocation) -> list[str]:
-        """The words of a point that named no file, and now do."""
+    def absent(self, index: int, invocation: Invocation) -> dict[str, str]:
+        """Returns by name the paths that a point's words spell, and that were no file when it was prepared."""
         folder = invocation.plan.folder
         if index not in self._absent:
             words = (spelling for word in named_words(invocation) for spelling in spellings(word))
             paths = {os.path.normpath(os.path.join(folder, word)) for word in words}
-            self._absent[index] = [path for path in paths if self._stamps.get(path, True) is None]
-        names = (os.path.relpath(path, folder) for path in self._absent[index] if os.path.isfile(path))
-        return [name for name in names if name not in self.outputs]
+            self._absent[index] = {
+                os.path.relpath(p, folder): p for p in paths if self._stamps.get(p, True) is None
+            }
+        return self._absent[index]
+
+    def created(self, index: int, invocation: Invocation) -> list[str]:
+        absent = self.absent(index, invocation)
+        return [name for name, path in absent.items() if name not in self.outputs and os.path.isfile(path)]
 
 
 def edited(name: str) -> LabError:
     return LabError(f"{name} changed while it was being measured; run again to measure it as it is now")
+
+
+def overwritten(name: str) -> LabError:
+    return LabError(
+        f"{name} changed during a launch that had read it, so the next would measure other data; "
+        "if the workload overwrites its input, restore the file and let the workload work on a copy"
+    )
+
+
+def contents(paths: dict[str, str]) -> dict[str, list[int]]:
+    """Returns each file's size and the time of its last write."""
+    return {name: (stamp(path) or [])[:2] for name, path in paths.items()}

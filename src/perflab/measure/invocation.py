@@ -10,36 +10,41 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from perflab.environment import THREAD_VARIABLES, exported_environment
+from perflab.errors import LabError
 from perflab.measure import mpi
 from perflab.measure.child.rank import pinning
 from perflab.measure.plan import Plan, Point
 from perflab.measure.turns import INSIDE_A_TURN
 from perflab.study import template
+from perflab.study.config import read_config
+from perflab.study.secrets import reveal, secrets_of
 from perflab.study.values import Text
 
-# Snakemake overwrites most of these with a job's share of the cores, so inherited ones mean nothing.
-THREAD_VARIABLES = (
-    *(
-        f"{name}_NUM_THREADS"
-        for name in ("OMP", "OPENBLAS", "MKL", "GOTO", "NUMEXPR", "BLIS", "NUMBA", "RAYON", "JULIA")
-    ),
-    "VECLIB_MAXIMUM_THREADS",
-)
-_PINNING_VARIABLES = "OMP_PLACES", "OMP_PROC_BIND", "GOMP_CPU_AFFINITY", "KMP_AFFINITY", "PERFLAB_CPUS"
+_PINNING_VARIABLES = "OMP_PLACES", "OMP_PROC_BIND", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"
 _LAUNCHERS = "mpiexec", "mpirun", "srun"
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 
 
 def inherited_environment() -> dict[str, str]:
-    """The lab's own, less what would contradict a placement."""
-    dropped = {
-        *THREAD_VARIABLES,
-        *_PINNING_VARIABLES,
-        "PERFLAB_CONFIG",
-        "PERFLAB_PARENT",
-        "PERFLAB_INVOCATION",
+    """Returns the user's variables, without those by which the lab talks to itself."""
+    own = "PERFLAB_CONFIG", "PERFLAB_PARENT", "PERFLAB_INVOCATION", "PERFLAB_CPUS"
+    return {name: value for name, value in exported_environment().items() if name not in own} | {
+        INSIDE_A_TURN: "1"
     }
-    return {name: value for name, value in os.environ.items() if name not in dropped} | {INSIDE_A_TURN: "1"}
+
+
+def overruled_variables(point: Point) -> tuple[str, ...]:
+    """Names the inherited variables that would contradict the point's thread count or placement."""
+    return THREAD_VARIABLES * bool(point.threads) + _PINNING_VARIABLES * point.pinned
+
+
+@functools.cache
+def _secrets(config: str, study: str) -> dict[str, str]:
+    definitions = read_config(Path(config))[1]
+    return {
+        marker: text for d in definitions if d.name == study for marker, text in secrets_of(d.study).items()
+    }
 
 
 def is_python(word: str) -> bool:
@@ -75,7 +80,20 @@ class Invocation:
 
     @property
     def values(self) -> Mapping[str, Text]:
-        return self.point.values | {"exe": self.exe, "python": sys.executable}
+        return {**reveal(self.point.values, self.secrets), "exe": self.exe, "python": sys.executable}
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        """A plan holds only markers, so their values come from the config."""
+        plan = self.plan
+        if plan.secrets and not {*plan.secrets} <= _secrets(plan.config, plan.study).keys():
+            _secrets.cache_clear()
+            if not {*plan.secrets} <= _secrets(plan.config, plan.study).keys():
+                raise LabError(f"{plan.config} no longer has the secrets with which {plan.study} was planned")
+        return {marker: _secrets(plan.config, plan.study)[marker] for marker in plan.secrets}
+
+    def overruled(self) -> tuple[str, ...]:
+        return overruled_variables(self.point)
 
     def words(self, command: template.Template) -> list[str]:
         return template.arguments(command, self.values, self.plan.method.shell)
@@ -85,14 +103,15 @@ class Invocation:
 
     @property
     def study_variables(self) -> dict[str, str]:
-        return {name: template.fill(text, self.values) for name, text in self.plan.method.env.items()}
+        env: dict[str, str] = reveal(self.plan.method.env, self.secrets)
+        return {name: template.fill(text, self.values) for name, text in env.items()}
 
     def program(self, word: str) -> str | None:
         return find_program(word, self.plan.folder, self.study_variables.get("PATH"))
 
     def ask(self, words: list[str]) -> subprocess.CompletedProcess[str]:
         """Runs a short query where, and with the variables with which, the workload would run."""
-        env = inherited_environment() | self.study_variables
+        env = inherited_environment() | {n: v for n, v in self.study_variables.items() if "\0" not in v}
         return subprocess.run(
             words, cwd=self.plan.folder, env=env, input="", capture_output=True, text=True, errors="replace"
         )

@@ -8,17 +8,20 @@ import shutil
 import tempfile
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from perflab.environment import Scrubber, secrets_in
 from perflab.measure.invocation import Invocation, inherited_environment
 from perflab.measure.layout import Results
 from perflab.measure.load import LoadMonitor
-from perflab.measure.outcome import BadLaunch, interpret, new_output
+from perflab.measure.outcome import LINGER, BadLaunch, interpret, patterns, require_success
 from perflab.measure.output import Output
 from perflab.measure.spawning import Spawner, SpawnerLost, child_command
 from perflab.measure.store import VALUE, Launch
+from perflab.study.secrets import reveal
 from perflab.timers.model import REGION, THREAD
 
 _SERIAL_BLAS = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -35,7 +38,8 @@ class Launcher:
         # In the results, which the ranks of a job can see wherever they run.
         self._scratch = Path(tempfile.mkdtemp(prefix="launch-", dir=results.cache.absolute()))
         self._environment = inherited_environment() | {"PERFLAB_CACHE": str(results.cache.absolute())}
-        self._hints, self._load = hints, LoadMonitor()
+        self._results, self._hints, self._load = results, hints, LoadMonitor()
+        self._scrubbers: dict[object, Scrubber] = {}
         self._cpus = os.sched_getaffinity(0)
         self._spawners: dict[Path, Spawner] = {}
         self._parents: OrderedDict[str, Spawner] = OrderedDict()
@@ -56,9 +60,23 @@ class Launcher:
         os.sched_setaffinity(0, self._cpus)
         shutil.rmtree(self._scratch, ignore_errors=True)
 
+    def _output(self, invocation: Invocation, is_searched: bool) -> Output:
+        """Returns an output that hides the secrets of the lab's environment and of the study's."""
+        own = invocation.study_variables | {
+            f"secret{k}": v for k, v in enumerate(invocation.secrets.values())
+        }
+        secrets = tuple((name, value) for name, value in own.items() if any(secrets_in(name, value)))
+        if secrets not in self._scrubbers:
+            self._scrubbers[secrets] = Scrubber(self._environment | dict(reversed(secrets)))
+        return Output(self._scrubbers[secrets], self._scratch if is_searched else None)
+
     def launch(self, invocation: Invocation, only_prepare: bool = False) -> Launch:
-        point, output = invocation.point, new_output(invocation.plan.method)
-        cpus, started = point.all_cpus, time.time()
+        method = invocation.plan.method
+        with closing(self._output(invocation, bool(patterns(method) or method.timers))) as output:
+            return self._launch(invocation, only_prepare, output)
+
+    def _launch(self, invocation: Invocation, only_prepare: bool, output: Output) -> Launch:
+        point, cpus, started = invocation.point, invocation.point.all_cpus, time.time()
         os.sched_setaffinity(0, self._cpus - {*cpus} or self._cpus)
         try:
             spawner, request = self._request(invocation, only_prepare, output)
@@ -73,33 +91,38 @@ class Launcher:
             cpus, max(reply["cpu_time"], sum(rank[1] for rank in ranks[: point.ranks_per_node] if rank))
         )
         report = json.loads(self._take("report") or "null") if invocation.plan.method.target else None
-        launch = interpret(invocation, reply, ranks if invocation.launcher() else [], report, output)
+        load = self._load.judge(cpus, point.pinned)
+        answers = self._results.answers(invocation.plan.study)
+        launch = interpret(invocation, reply, ranks if invocation.launcher() else [], report, output, answers)
         self.units |= {name: unit for name, (_, unit) in (report or {}).get("work", {}).items()}
         self.units |= dict.fromkeys((report or {}).get("values", ()), VALUE)
         self.units |= {name: "s" for name in launch.samples if name.startswith((REGION, THREAD))}
-        launch.foreign_load, launch.disturbed = self._load.judge(cpus, point.pinned)
+        launch.foreign_load, launch.disturbed = load
         launch.started, launch.elapsed = round(started, 3), round(time.time() - started, 4)
         return launch
 
     def run(self, invocation: Invocation, words: list[str]) -> Launch:
         """Untimed work such as a build, with the same care for its output and its processes."""
-        output = Output({})
+        output = self._output(invocation, is_searched=False)
         try:
             request = self._command(invocation, words, invocation.study_variables) | {
                 "cpus": sorted(self._cpus)
             }
             reply = self._ask(self._bare(invocation, output), request, invocation, output)
+            require_success(
+                invocation.plan.method.model_copy(update={"function": None, "kernel": None}), reply, None
+            )
         except BadLaunch as error:
             return Launch(error.status, error.reason, output.tail())
-        if reply["timed_out"] or reply["exit"]:
-            return interpret(invocation, reply, [], None, output)
         return Launch(output=output.tail())
 
     def _ask(
         self, spawner: Spawner, request: dict[str, Any], invocation: Invocation, output: Output
     ) -> dict[str, Any]:
         try:
-            reply = spawner.launch(request | {"timeout": invocation.plan.method.sampling.timeout}, output)
+            reply = spawner.launch(
+                {"linger": 0.0} | request | {"timeout": invocation.plan.method.sampling.timeout}, output
+            )
         except SpawnerLost:
             self._end_spawners()
             raise BadLaunch("failed", "the process that started it was killed") from None
@@ -118,17 +141,19 @@ class Launcher:
         self, invocation: Invocation, only_prepare: bool, output: Output
     ) -> tuple[Spawner, dict[str, Any]]:
         method, point, variables = invocation.plan.method, invocation.point, invocation.variables()
+        linger = LINGER if method.command and not method.daemons else 0.0
         if method.command:
             words = invocation.words(method.command)
         else:
             variables |= self._hints(invocation)
             job = {
-                "arguments": point.arguments,
+                "arguments": reveal(point.arguments, invocation.secrets),
                 "env": variables,
                 "ranks": point.ranks or 1,
                 "warmup": method.sampling.warmup,
                 "launch_time": method.sampling.launch_time,
                 "wants_answer": bool(method.check and not method.check.regex),
+                "answers": str(self._results.answers(invocation.plan.study).absolute()),
                 "only_prepare": only_prepare,
                 "report": str(self._scratch / "report"),
             }
@@ -144,16 +169,28 @@ class Launcher:
                 str(self._scratch),
                 placement,
                 invocation.pinning_mode(),
+                str(linger),
                 self._program(invocation, words),
             ]
             words = [*launcher, *child_command("rank", bare=True), *details, *words]
-        return self._bare(invocation, output), self._command(invocation, words, variables)
+        request = self._command(invocation, words, variables, invocation.overruled())
+        return self._bare(invocation, output), request | {"linger": 0.0 if launcher else linger}
 
     def _command(
-        self, invocation: Invocation, words: list[str], variables: Mapping[str, str]
+        self,
+        invocation: Invocation,
+        words: list[str],
+        variables: Mapping[str, str],
+        overruled: Collection[str] = (),
     ) -> dict[str, Any]:
-        env = self._environment | {"PWD": str(invocation.plan.folder), **variables}
+        env = self._variables(invocation, variables, overruled)
         return {"program": self._program(invocation, words), "argv": words, "env": env}
+
+    def _variables(
+        self, invocation: Invocation, own: Mapping[str, str], overruled: Collection[str]
+    ) -> dict[str, str]:
+        inherited = {name: value for name, value in self._environment.items() if name not in overruled}
+        return inherited | {"PWD": str(invocation.plan.folder), **own}
 
     def _program(self, invocation: Invocation, words: list[str]) -> str:
         if words and (program := invocation.program(words[0])):
@@ -182,13 +219,13 @@ class Launcher:
         plan, cpus = invocation.plan, invocation.point.all_cpus
         if plan.method.kernel:
             variables, cpus = _SERIAL_BLAS | invocation.study_variables, sorted(self._cpus)
-        key = json.dumps([str(plan.folder), plan.method.target, variables, cpus])
+        key = json.dumps([str(plan.folder), plan.method.target, variables, cpus, invocation.overruled()])
         if key in self._unforkable:
             return None
         if key not in self._parents:
             if len(self._parents) == _MAX_PARENTS:
                 self._parents.popitem(last=False)[1].close()
-            env = self._environment | {"PWD": str(plan.folder), **variables}
+            env = self._variables(invocation, variables, invocation.overruled())
             self._parents[key] = Spawner(plan.folder, env, cpus, plan.method.target)
             try:
                 greeting = self._parents[key].greeting(output, plan.method.sampling.timeout)

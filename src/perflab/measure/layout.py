@@ -47,6 +47,9 @@ class Results:
     def store(self, study: str) -> Path:
         return self.root / "store" / study
 
+    def answers(self, study: str) -> Path:
+        return self.store(study) / "answers"
+
     def builds(self, study: str) -> Path:
         return self.root / study / "builds"
 

@@ -5,8 +5,10 @@ import os
 import time
 from contextlib import closing
 
+from perflab.measure.accesses import Accesses
+from perflab.measure.child.answer import Answer
 from perflab.measure.evidence import BAD
-from perflab.measure.guard import Guard, edited
+from perflab.measure.guard import Guard, contents, edited, overwritten
 from perflab.measure.invocation import Invocation
 from perflab.measure.launcher import Launcher
 from perflab.measure.layout import Results
@@ -47,16 +49,28 @@ def measure(
 ) -> None:
     guard, announced = Guard(records.prepared, records.stored.outputs), set(records.stored.units)
 
+    def watched(index: int) -> tuple[Launch, str | None]:
+        """Returns the launch, and the name of a file that it read and then changed."""
+        before = contents(paths := records.setup(index).data | guard.absent(index, calls[index]))
+        with accesses.first_reads(paths) as read:
+            launch = launcher.launch(calls[index])
+        after = contents({name: paths[name] for name in read})
+        return launch, next((name for name in sorted(read) if after[name] != before[name]), None)
+
     def launching(index: int, warmups: int) -> tuple[Launch, dict[str, object]]:
         call, setup = calls[index], records.setup(index)
+        earlier: list[Answer] = []
         for _ in range(1 + warmups):
-            launch = launcher.launch(call)
-            if launch.status != "ok":
+            launch, consumed = watched(index)
+            earlier = launch.answers = [*dict.fromkeys([*earlier, *launch.answers])]
+            if launch.status != "ok" or consumed:
                 break
         if launch.status == "failed" and "SLURM_JOB_ID" in os.environ:
             time.sleep(_SIGNAL_DELAY)
         guard.require_same_code(setup)
         wrote = guard.created(index, call)
+        if consumed:
+            raise overwritten(consumed)
         # A file that changes again with one more launch is the workload's own output.
         if changed := guard.changed_data(setup):
             launcher.launch(call)
@@ -67,7 +81,7 @@ def measure(
         announced.update(units)
         return launch, {"wrote": wrote + changed, "units": units}
 
-    with closing(writer), closing(launcher):
+    with closing(writer), closing(launcher), closing(Accesses()) as accesses:
         run_rounds(records, cores, writer, launching, launcher.end_round, shard)
 
 

@@ -1,20 +1,26 @@
 """What a finished launch means: its status, its samples and its answer."""
 
-import math
 import re
 import signal
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from perflab.hardware.machine import format_list
+from perflab.measure.child.answer import Answer, Parts, answer_of
 from perflab.measure.invocation import Invocation
-from perflab.measure.output import Output
+from perflab.measure.numbers import LARGEST, captured, cut_number, number
+from perflab.measure.output import MAX_OUTPUT, Output
 from perflab.measure.store import Launch
 from perflab.study.schema import Method
 from perflab.timers.harvest import from_report
 from perflab.timers.reading.scanner import Scanner
 
 _ANSWER = ""  # the check's place among the patterns
-RankReport = tuple[list[int], float, int, float, float]  # CPUs, CPU time, peak memory, start and end
+RankReport = tuple[
+    list[int], float, int, float, float, str
+]  # CPUs, CPU time, peak memory, start, end, left running
+LINGER = 2.0  # seconds for which a command's background processes are waited for, and timed
 
 
 class BadLaunch(Exception):
@@ -27,37 +33,35 @@ def patterns(method: Method) -> dict[str, str]:
     return found | ({_ANSWER: method.check.regex} if method.check and method.check.regex else {})
 
 
-def new_output(method: Method) -> Output:
-    return Output(patterns(method), Scanner() if method.timers else None)
-
-
-def number(text: str) -> float | None:
-    """As C, Python or Fortran print one."""
-    try:
-        return float(re.sub(r"(?<=[\d.])[dD](?=[-+]?\d)", "e", text))
-    except ValueError:
-        return None
-
-
 def interpret(
     invocation: Invocation,
     reply: dict[str, Any],
     ranks: list[RankReport | None],
     report: dict[str, Any] | None,
     output: Output,
+    answer_folder: Path,
 ) -> Launch:
     """`reply` is the spawner's, `ranks` are from the wrappers of the ranks, and `report` is a function's."""
     launch = Launch(cpus=sorted({*reply["cpus"], *(report or {}).get("cpus", ())}))
     method = invocation.plan.method
     try:
-        _require_success(method, reply, report)
+        require_success(method, reply, report and _scrubbed(report, output))
         if ranks:
             reply = reply | _from_ranks(invocation, ranks)
             launch.cpus = reply["cpus"]
+        if reply["left_running"]:
+            raise BadLaunch(
+                "failed",
+                f"{reply['left_running']} was still running in the background after the command had ended; "
+                "wait for it, or set `daemons: true` if it is no part of the work",
+            )
         _require_placement(invocation, launch.cpus, reply, report)
         if report and "seconds" not in report:  # it was only prepared
             return launch
-        launch.answer = _answer(method, report, output)
+        launch.answers = [
+            _without_secrets(a, output, answer_folder)
+            for a in _answers(method, report, output, answer_folder)
+        ]
         launch.exhibit = report.get("exhibit") if report else None
         launch.calls = report["calls"] if report else 1
         launch.samples = _samples(invocation, reply, report, output)
@@ -68,7 +72,18 @@ def interpret(
     return launch
 
 
-def _require_success(method: Method, reply: dict[str, Any], report: dict[str, Any] | None) -> None:
+def _scrubbed(report: dict[str, Any], output: Output) -> dict[str, Any]:
+    return report | {"reason": output.scrub(report.get("reason", ""))}
+
+
+def _without_secrets(answer: Answer, output: Output, folder: Path) -> Answer:
+    """Answers are compared by their digests and numbers, so the text that is shown can lose a secret."""
+    if (text := output.scrub(answer.text)) == answer.text:
+        return answer
+    return replace(answer, text=text) if answer.structure else Parts(answer.text).answer(text, folder)
+
+
+def require_success(method: Method, reply: dict[str, Any], report: dict[str, Any] | None) -> None:
     if reply["timed_out"]:
         raise BadLaunch("timeout", f"still running at the timeout of {method.sampling.timeout:g} s")
     if report and "status" in report:
@@ -94,7 +109,7 @@ def _from_ranks(invocation: Invocation, ranks: list[RankReport | None]) -> dict[
             raise BadLaunch(
                 "misplaced", f"rank {rank} ran on CPUs {format_list(cpus)}, not {format_list(planned)}"
             )
-    (seen, seconds, peaks, starts, ends), each = zip(*ran, strict=True), invocation.point.ranks_per_node
+    (seen, seconds, peaks, starts, ends, left), each = zip(*ran, strict=True), invocation.point.ranks_per_node
     return {
         "cpus": sorted({cpu for cpus in seen for cpu in cpus}),
         # Each node has a clock of its own.
@@ -103,6 +118,7 @@ def _from_ranks(invocation: Invocation, ranks: list[RankReport | None]) -> dict[
         ),
         "cpu_time": sum(seconds),
         "max_rss": max(peaks),
+        "left_running": max(left),
     }
 
 
@@ -123,16 +139,39 @@ def _require_placement(
         raise BadLaunch("misplaced", f"its running threads were crowded onto a part of CPUs {planned}")
 
 
-def _answer(method: Method, report: dict[str, Any] | None, output: Output) -> str | None:
+def _search(method: Method, output: Output, regex: str, whose: str) -> re.Match[str] | None:
+    if output.size > MAX_OUTPUT:
+        raise BadLaunch("failed", f"it printed more than the {MAX_OUTPUT >> 30} GiB that a regex can search")
+    try:
+        return output.last_match(regex, method.sampling.timeout)
+    except TimeoutError:
+        problem = f"the regex {regex} of {whose} takes too long on this output; start it with fixed text or ^"
+        raise BadLaunch("failed", problem) from None
+
+
+def _require_whole_number(
+    match: re.Match[str], whose: str, output: Output, may_drop_decimals: bool = False
+) -> None:
+    if whole := cut_number(match, may_drop_decimals):
+        found = output.scrub(captured(match))[:60]
+        problem = (
+            f"the regex {match.re.pattern} of {whose} takes only {found} of the number {output.scrub(whole)}"
+        )
+        raise BadLaunch("failed", f"{problem}; capture it whole, as (\\S+) does")
+
+
+def _answers(method: Method, report: dict[str, Any] | None, output: Output, folder: Path) -> list[Answer]:
     check = method.check
     if not check or not check.regex:
-        return report["answer"] if report else None
-    if _ANSWER not in output.found:
-        is_only_test = check.expected is None and not check.same_across
+        return [Answer(**answer) for answer in report["answers"]] if report else []
+    is_only_test = check.expected is None and not check.same_across
+    if not (match := _search(method, output, check.regex, "the check")):
         raise BadLaunch(
             "wrong" if is_only_test else "failed", f"the check's regex {check.regex} matched no output"
         )
-    return output.found[_ANSWER][:10_000]
+    if not is_only_test:
+        _require_whole_number(match, "the check", output, may_drop_decimals=True)
+    return [answer_of(captured(match), folder)]
 
 
 def _samples(
@@ -145,21 +184,35 @@ def _samples(
             samples[name] = [amount / seconds for seconds in report["seconds"] if seconds > 0]
     else:
         samples = {name: [reply[name]] for name in ("wall_time", "cpu_time", "max_rss")}
-    if output.scanner:
-        if not (found := output.scanner.finish()) or not found.whole:
-            raise BadLaunch(
-                "failed", "its timer report is cut off" if found else "it printed no timer report"
-            )
-        samples |= {name: [seconds] for name, seconds in from_report(found.report).items()}
-    for name, metric in invocation.plan.method.metrics.items():
-        if not metric.regex:
-            continue
-        if name not in output.found:
-            raise BadLaunch("failed", f"the regex {metric.regex} of the metric {name} matched no output")
-        value = number(output.found[name])
-        if value is None or not math.isfinite(value):
-            raise BadLaunch(
-                "failed", f"the metric {name} is {output.found[name][:60]!r}, not a finite number"
-            )
-        samples[name] = [value]
+    method = invocation.plan.method
+    if method.timers:
+        samples |= _timers(output)
+    for name, metric in method.metrics.items():
+        if metric.regex:
+            samples[name] = [_metric(method, name, metric.regex, output)]
+    for name, values in samples.items():
+        if odd := [value for value in values if not abs(value) < LARGEST]:
+            raise BadLaunch("failed", f"the metric {name} is {odd[0]:g}, which cannot be a measurement")
     return samples
+
+
+def _timers(output: Output) -> dict[str, list[float]]:
+    scanner = Scanner()
+    for text in output.texts():
+        scanner.feed(text)
+    if not (found := scanner.finish()) or not found.whole:
+        raise BadLaunch(
+            "failed", "its timer report is cut off or damaged" if found else "it printed no timer report"
+        )
+    return {name: [seconds] for name, seconds in from_report(found.report).items()}
+
+
+def _metric(method: Method, name: str, regex: str, output: Output) -> float:
+    if not (match := _search(method, output, regex, f"the metric {name}")):
+        raise BadLaunch("failed", f"the regex {regex} of the metric {name} matched no output")
+    _require_whole_number(match, f"the metric {name}", output)
+    if (value := number(captured(match))) is None:
+        raise BadLaunch(
+            "failed", f"the metric {name} is {output.scrub(captured(match))[:60]!r}, not a number"
+        )
+    return value

@@ -1,56 +1,112 @@
-"""A launch's output, searched as it passes and never held whole."""
-
-from __future__ import annotations
+"""A launch's output. It is only set aside while the launch runs, and searched once the clock has stopped."""
 
 import codecs
+import os
 import re
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+import signal
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
 
-if TYPE_CHECKING:
-    from perflab.timers.reading.scanner import Scanner
+from perflab.environment import Scrubber
 
-_BATCH = 4 << 20  # characters that are searched at a time
-_OVERLAP = 64 << 10  # and kept for the next search, so the longest match that is sure to be found
+MAX_OUTPUT = 8 << 30  # bytes that are kept for searching
+_IN_MEMORY = 64 << 20  # bytes, after which the rest goes to a file
+_WINDOWS = 2 << 10, 32 << 10, 512 << 10  # bytes at the end that are tried first, since results come last
+_BATCH = 4 << 20  # bytes that are searched at a time
+_OVERLAP = 256 << 10  # bytes that two batches share, and so the longest match that is sure to be found
+_PATIENCE = 20.0  # seconds for one batch; a regex that takes longer is backtracking without end
 _TAIL_LINES, _TAIL_LENGTH = 12, 1500
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 class Output:
-    def __init__(self, patterns: Mapping[str, str], scanner: Scanner | None = None) -> None:
-        self.scanner = scanner
-        self._patterns = {name: re.compile(pattern, re.MULTILINE) for name, pattern in patterns.items()}
-        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._pieces: list[str] = []
-        self._length = self._start = 0
-        self.found: dict[str, str] = {}  # each pattern's last match
+    def __init__(self, scrub: Scrubber, folder: Path | None = None) -> None:
+        """Without a folder to overflow into, only the end of the output is kept."""
+        self.scrub, self._folder = scrub, folder
+        self.size = 0
+        self._start: list[bytes] = []
+        self._overflow: IO[bytes] | None = None
+        self._end: deque[bytes] = deque(maxlen=2)
 
     def feed(self, data: bytes) -> None:
-        self._pieces.append(
-            self._decoder.decode(data if self._patterns or self.scanner else data[-_OVERLAP:])
-        )
-        if self.scanner:
-            self.scanner.feed(self._pieces[-1])
-        self._length += len(self._pieces[-1])
-        if self._length > _BATCH:
-            text = "".join(self._pieces)
-            # A match that starts in the overlap may be cut off; the next search sees it whole.
-            self._search(text, len(text) - _OVERLAP)
-            self._pieces, self._length, self._start = [text[-_OVERLAP - 1 :]], _OVERLAP, 1
+        last = self._end.pop() if self._end and len(self._end[-1]) < _OVERLAP // 8 else b""
+        self._end.append(last + data)
+        if self._folder and self.size < _IN_MEMORY:
+            self._start.append(data)
+        elif self._folder and self.size < MAX_OUTPUT:
+            self._overflow = self._overflow or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+            self._overflow.write(data)
+        self.size += len(data)
 
-    def finish(self) -> None:
-        self._search("".join(self._pieces), self._length + 1)
+    def close(self) -> None:
+        if self._overflow:
+            self._overflow.close()
 
-    def _search(self, text: str, before: int) -> None:
-        for name, pattern in self._patterns.items():
-            last = None
-            for match in pattern.finditer(text, self._start):
-                if match.start() >= before:
-                    break
-                last = match
-            if last:
-                self.found[name] = (last[min(1, pattern.groups)] or "").strip()
+    def _read(self, start: int, end: int) -> bytes:
+        self._start = [memory := b"".join(self._start)]
+        if not self._overflow or end <= len(memory):
+            return memory[start:end]
+        self._overflow.flush()
+        first = max(0, start - len(memory))
+        return memory[start:] + os.pread(self._overflow.fileno(), end - len(memory) - first, first)
+
+    def texts(self) -> Iterator[str]:
+        """Yields the whole output, piece by piece."""
+        pieces = (self._read(start, start + _BATCH) for start in range(0, self.size, _BATCH))
+        return codecs.iterdecode(pieces, "utf-8", errors="replace")
+
+    def last_match(self, regex: str, seconds: float) -> re.Match[str] | None:
+        """Searches from the end. Raises TimeoutError after so many seconds."""
+        pattern, deadline = re.compile(regex, re.MULTILINE), time.monotonic() + seconds
+
+        def last_between(start: int, end: int) -> re.Match[str] | None:
+            """Returns the last match that starts in these bytes. The text round them is there to be looked at."""
+            places = max(0, start - 200), start, end, end + _OVERLAP
+            before, text, after = (self._read(*places[k : k + 2]).decode(errors="replace") for k in range(3))
+            last, limit = None, len(before) + len(text)
+            with _time_limit(min(_PATIENCE, deadline - time.monotonic())):
+                for match in pattern.finditer(before + text + after, len(before)):
+                    if after and match.start() >= limit:
+                        break
+                    last = match
+            return last
+
+        for window in (size for size in _WINDOWS if size < self.size):
+            match = last_between(self.size - window, self.size)
+            # A match that touches the window's first line, or spans lines, may be another in the whole text.
+            if match and "\n" in match.string[match.pos : match.start()] and "\n" not in match[0]:
+                return match
+        for end in range(self.size, -1, -_BATCH):
+            match = last_between(start := max(0, end - _BATCH - _OVERLAP), end)
+            if not start or (match and match.start() > match.pos):
+                return match
+        return None
 
     def tail(self) -> str:
-        text = "".join(self._pieces).rstrip()[-_TAIL_LENGTH:]
-        return _ESCAPES.sub("", "\n".join(text.splitlines()[-_TAIL_LINES:]))
+        text = self.scrub(b"".join(self._end)[-_OVERLAP // 8 :].decode(errors="replace"))
+        return _ESCAPES.sub("", "\n".join(text.rstrip()[-_TAIL_LENGTH:].splitlines()[-_TAIL_LINES:]))
+
+
+@contextmanager
+def _time_limit(seconds: float) -> Iterator[None]:
+    """Only a signal interrupts a regex, and only the main thread gets one. This timer leaves alarms alone."""
+
+    def interrupt(*_: object) -> None:
+        raise TimeoutError
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, max(seconds, 0.01))
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)

@@ -14,6 +14,7 @@ from perflab.study.grid import MEANINGFUL, GridPoint, expand
 from perflab.study.names import ALWAYS, SCALED
 from perflab.study.rules import templates
 from perflab.study.schema import Method, Study
+from perflab.study.secrets import conceal, secrets_of
 from perflab.study.values import Text
 
 
@@ -68,6 +69,7 @@ class Plan:
     )  # each one's machine, if it is split by node type
     figures: dict[str, dict[str, Any]] = field(default_factory=lambda: {name: {} for name in ALWAYS})
     shards: int = 1
+    secrets: list[str] = field(default_factory=list)  # the markers that stand in its values and its `env`
 
     def of(self, part: str) -> "Plan":
         """What one node type measures."""
@@ -98,7 +100,7 @@ def make_plan(definition: Definition, records: dict[str, dict[str, Any]]) -> Pla
     # A value that only `where` or a check reads cannot change a result, so it stays out of the point's key.
     used = {*MEANINGFUL, *(name for _, text in templates(study) for name in template.placeholders(text))}
     unused = set() if study.target else set(study.derive) - used
-    points = []
+    points, secrets = [], secrets_of(study)
     for node_type, record in records.items():
         placer = Placer(record, study)
         with definition.errors_named():
@@ -107,14 +109,15 @@ def make_plan(definition: Definition, records: dict[str, dict[str, Any]]) -> Pla
                 placer.machine,
                 min((gpu["memory"] for gpu in record.get("gpu_details", ())), default=0),
             )
-        placed = (_placed(point, study, unused, placer, suffix(node_type)) for point in grid)
+        placed = (_placed(point, study, unused, placer, suffix(node_type), secrets) for point in grid)
         points += [point for point in placed if not split or point.values.get("node_type", "") == node_type]
     return Plan(
         study=definition.name,
         config=str(definition.file.absolute()),
         fingerprint=definition.fingerprint,
         machine=next(iter(records.values())),
-        method=study,
+        method=study.model_copy(update={"env": conceal(study.env, secrets)}),
+        secrets=[*secrets],
         axes=study.axes,
         baseline=study.baseline,
         points=_linked(points, study.baseline),
@@ -124,7 +127,9 @@ def make_plan(definition: Definition, records: dict[str, dict[str, Any]]) -> Pla
     )
 
 
-def _placed(point: GridPoint, study: Study, unused: set[str], placer: Placer, part: str) -> Point:
+def _placed(
+    point: GridPoint, study: Study, unused: set[str], placer: Placer, part: str, secrets: dict[str, str]
+) -> Point:
     texts = {name: value.text for name, value in point.values.items()}
     threads, ranks, nodes = (int(str(texts[name])) if name in texts else None for name in SCALED)
     if threads is None and (ranks or study.kernel):
@@ -136,8 +141,10 @@ def _placed(point: GridPoint, study: Study, unused: set[str], placer: Placer, pa
     expected = study.check and study.check.expected
     return Point(
         labels=point.labels,
-        values={name: text for name, text in texts.items() if name not in unused},
-        arguments={name: value.typed for name, value in point.values.items()} if study.target else {},
+        values=conceal({name: text for name, text in texts.items() if name not in unused}, secrets),
+        arguments=conceal({name: value.typed for name, value in point.values.items()}, secrets)
+        if study.target
+        else {},
         threads=threads,
         ranks=ranks,
         pinned=policy != "none",

@@ -82,7 +82,13 @@ def prepare(plan: Plan, results: Results, launcher: Launcher | None) -> Prepared
         if state and os.path.isfile(path) and Path(path).suffix:  # a source that is edited during its build
             finder.watched.setdefault(path, state)
         finder.watch(path)
-    return Prepared(setups, names, finder.watched)
+    secrets = Invocation(
+        plan, plan.points[0]
+    ).secrets.values()  # every word is tried as a path, and so are they
+    watched = {
+        path: state for path, state in finder.watched.items() if state or not any(s in path for s in secrets)
+    }
+    return Prepared(setups, names, watched)
 
 
 def _require_one_mpi(invocation: Invocation, found: Found) -> None:

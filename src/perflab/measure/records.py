@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from perflab.files import digest
+from perflab.measure.answers import Judge
 from perflab.measure.evidence import BAD, Evidence, weigh
 from perflab.measure.identity.keys import point_parts
 from perflab.measure.layout import Results
@@ -15,8 +16,9 @@ from perflab.measure.store import Launch, Stored, read_store, without
 
 
 class Records:
-    def __init__(self, plan: Plan, prepared: Prepared, store: Path) -> None:
+    def __init__(self, plan: Plan, prepared: Prepared, store: Path, answers: Path | None = None) -> None:
         self.plan, self.prepared, self._store = plan, prepared, store
+        self._judge = Judge(plan.method.check, answers or store / "answers") if plan.method.check else None
         self._join(read_store(store))
 
     def refresh(self) -> None:
@@ -70,7 +72,7 @@ class Records:
         return point_parts(self.plan.points[index], self.plan), self._contexts[self.prepared.points[index]]
 
     def weigh(self, histories: Sequence[Sequence[Launch]] | None = None) -> list[Evidence]:
-        return weigh(self.plan, self.histories if histories is None else histories)
+        return weigh(self.plan, self.histories if histories is None else histories, self._judge)
 
     def obstacle(self, index: int, cores: int) -> Launch | None:
         """What keeps a point from being launched, in the shape of a launch."""

@@ -81,11 +81,14 @@ def run_rounds(
         wanted = unfinished or open_points(records, evidence, cores, writer.run, out_of_time, shard)
         if not wanted:
             break
-        number, unfinished = number if unfinished else shard.next_round(number), {}
+        number, seed = (
+            (number, stored.last_seed) if unfinished else (shard.next_round(number), secrets.randbits(32))
+        )
+        unfinished = {}
         lacking = [index for index in wanted if len(evidence[index].valid) < sampling.min_launches]
         required = {*lacking, *(base for index in lacking for base in bases(plan.points[index]))}
         progress.begin_round(wanted, sum(sampling.min_launches - len(evidence[i].valid) for i in lacking))
-        seed, order = secrets.randbits(32), sorted(wanted)
+        order = sorted(wanted)
         random.Random(seed).shuffle(order)
         for index in order:
             if index not in required and not evidence[index].setback and progress.elapsed >= sampling.budget:

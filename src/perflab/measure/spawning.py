@@ -81,9 +81,7 @@ class Spawner:
         with suppress(BrokenPipeError):
             while message:
                 message = message[os.write(self._requests, message) :]
-        reply = self._receive(output, None)
-        output.finish()
-        return reply
+        return self._receive(output, None)
 
     def _receive(self, output: Output, timeout: float | None) -> dict[str, Any]:
         """The next reply; its `spawner_time` is the CPU time that the spawner took since the last."""

@@ -48,8 +48,12 @@ def launches_wanted(method: Method, all_evidence: Sequence[Evidence], index: int
         return max(0, min(allowed, sampling.min_launches - evidence.clean))
     width = 0.0
     for metric in deciding_metrics(method):
-        ratios = (evidence.ratio_to(all_evidence[base], metric) for base in bases(evidence.point))
-        width = max(width, evidence.width(metric), *(r.reach for r in ratios if r and not r.drift))
+        ratios = (
+            evidence.paired_ratio_to(all_evidence[base], metric)
+            for base in bases(evidence.point)
+            if base != index
+        )
+        width = max(width, evidence.width(metric), *(r.reach for r in ratios if r))
     if width <= sampling.precision:
         return 0
     shortfall = min(width / (sampling.precision or 1e-9), 1e6)

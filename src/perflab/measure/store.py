@@ -5,15 +5,16 @@ import os
 import secrets
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from perflab import __version__
 from perflab.errors import LabError
 from perflab.files import digest
+from perflab.measure.child.answer import Answer
 
-FORMAT = 2
+FORMAT = 3
 VALUE = "found"  # in place of the unit of what a workload found, which is neither a time nor a rate
 _SYNC_INTERVAL = 5.0  # seconds of launches that a power cut may cost; a kill costs none
 Context = dict[str, Any]
@@ -26,7 +27,7 @@ class Launch:
     output: str = ""  # its end, where it may explain a bad launch
     samples: dict[str, list[float]] = field(default_factory=dict)
     calls: int = 1  # behind each sample
-    answer: str | None = None
+    answers: list[Answer] = field(default_factory=list)  # the distinct ones, those of its warm-up included
     exhibit: dict[str, Any] | None = None  # the curves and picture of its Findings
     cpus: list[int] = field(default_factory=list)  # on which it was seen to be allowed
     foreign_load: float | None = None  # CPUs' worth
@@ -36,6 +37,12 @@ class Launch:
     round: int = 0
     seed: int = 0
     run: int = 0  # its run's place in the store; not stored
+    erratic: bool = False  # some of its answers were judged right and some wrong; not stored
+
+    @property
+    def round_id(self) -> tuple[int, int]:
+        """Two stores that are copied into one have rounds of the same number, but not of the same seed."""
+        return self.round, self.seed
 
 
 @dataclass
@@ -47,6 +54,7 @@ class Stored:
         default_factory=dict
     )  # those of several jobs, by the name in their files
     last_round: int = 0
+    last_seed: int = 0
     last_plan: str = ""  # what the run of that round was measuring
     interrupted: bool = False  # in the middle of that round
     launches: dict[tuple[str, str], list[Launch]] = field(default_factory=dict)  # by point and context
@@ -55,6 +63,7 @@ class Stored:
     units: dict[str, str] = field(default_factory=dict)  # of the rates that functions report
     outputs: set[str] = field(default_factory=set)  # files that the workload was seen to write
     budgets: dict[tuple[str, str], float] = field(default_factory=dict)  # the largest that a point outlasted
+    seen: set[object] = field(default_factory=set)
 
     def run_of(self, name: str | None) -> int:
         """The number of the run to which a new file belongs."""
@@ -116,10 +125,16 @@ def _absorb(stored: Stored, record: dict[str, Any], plan: str, run: int) -> None
     stored.units |= record.pop("units", {})
     stored.outputs.update(record.pop("wrote", ()))
     ends_round = record.pop("ends_round", False)
-    launch = Launch(**record, run=run)
+    text = record.pop("answer", None)  # of formats 1 and 2
+    answers = [Answer(**answer) for answer in record.pop("answers", ())] if text is None else [Answer(text)]
+    launch = Launch(**record, answers=answers, run=run)
+    if (identity := (key, launch.round_id, launch.started)) in stored.seen:  # a file that was copied twice
+        return
+    stored.seen.add(identity)
     stored.launches.setdefault(key, []).append(launch)
     if launch.round >= stored.last_round:
         stored.last_round, stored.last_plan, stored.interrupted = launch.round, plan, not ends_round
+        stored.last_seed = launch.seed
 
 
 class Writer:
@@ -154,7 +169,12 @@ class Writer:
             if value not in self._explained:
                 self._explained.add(value)
                 more[f"{name}_parts"] = explanation
-        record |= {name: getattr(launch, name) for name in Launch.__slots__ if name not in ("run", "exhibit")}
+        record |= {
+            name: getattr(launch, name)
+            for name in Launch.__slots__
+            if name not in ("run", "erratic", "exhibit", "answers")
+        }
+        more["answers"] = [asdict(a) if a.structure else {"text": a.text} for a in launch.answers]
         more["exhibit"] = launch.exhibit
         self._append(record | {name: value for name, value in more.items() if value})
 

@@ -7,11 +7,13 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import perflab
+from perflab.environment import exported_environment
 from perflab.errors import suggest
 from perflab.study import columns, template
 from perflab.study.expressions import CONSTANTS, Expression
 from perflab.study.figures import check_figures
 from perflab.study.grid import MEANINGFUL, KeyedError, at_key, require_few_enough
+from perflab.study.names import SCALED
 from perflab.study.schema import Study
 from perflab.timers.model import OWN, REGION, THREAD
 
@@ -33,8 +35,35 @@ def check_study(study: Study) -> None:
     _check_names(study)
     _used_names(study)
     _check_judgement(study)
+    _check_directions(study)
     _check_nodes(study)
     check_figures(study)
+
+
+def _check_directions(study: Study) -> None:
+    """A verdict and a speed-up both need to know which way is better."""
+    scales = any(len(counts := study.given(name)) > 1 or counts[0] in ("auto", "all") for name in SCALED)
+    for name, metric in study.metrics.items():
+        if not metric.better and (study.baseline or scales):
+            silent = f"the unit {metric.unit} does not say" if metric.unit else "no unit says"
+            raise KeyedError(
+                f"metrics.{name}",
+                f"{silent} whether more is better; add `better: lower`, `better: higher` or `better: neither`",
+            )
+
+
+def _check_exported_threads(study: Study) -> None:
+    """A rank gets one core unless the study says otherwise, which would overrule the variable without a word."""
+    exported, names = (
+        exported_environment().get("OMP_NUM_THREADS", "1"),
+        {*study.params, *study.axes, *study.derive},
+    )
+    if "ranks" in names and "threads" not in names and not study.kernel and exported not in ("", "1"):
+        raise KeyedError(
+            "params",
+            f"OMP_NUM_THREADS={exported} is exported, but the study does not say how many cores a rank gets; "
+            "add the parameter `threads`",
+        )
 
 
 def _check_nodes(study: Study) -> None:
@@ -53,6 +82,7 @@ def check_files(study: Study, folder: Path) -> None:
     if study.conda and not (folder / study.conda).is_file():
         raise KeyedError("conda", f"there is no file {study.conda} in {folder}")
     _check_sources(study, folder)
+    _check_exported_threads(study)
     if study.target:
         _check_function(study, folder, _used_names(study))
 

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from perflab.study import units
 from perflab.study.values import Plain, Value
 
 KERNELS = {
@@ -168,15 +169,16 @@ class Metric(Section):
     work: Word | None = None
     """Instead of a regex: an expression for the work of one call, which is divided by the wall time."""
     unit: str = ""
-    better: Literal["lower", "higher"] | None = None
-    """By default higher for `work` and for units such as GB/s, FLOPS or MLUPS, and else lower."""
+    better: units.Direction | None = None
+    """Which way is an improvement. It may be left out for `work`, and if the unit is a time or a rate."""
+    ideal: units.Ideal | None = None
+    """Whether perfect scaling leaves it constant, or improves it in proportion to the threads and ranks."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if (self.regex is None) == (self.work is None):
             raise ValueError("a metric has either regex or work")
-        is_rate = self.work or re.search(r"/s(ec)?$|ps$|hz$", self.unit.lower())
-        self.better = self.better or ("higher" if is_rate else "lower")
+        self.better = self.better or ("higher" if self.work else units.direction(self.unit))
         return self
 
 
@@ -229,7 +231,9 @@ class Method(Section):
     build: Command | None = None
     """Run once for each distinct command; {exe} is where to put the program."""
     shell: bool = False
-    """Run command and build with /bin/sh."""
+    """Run command and build with bash. Every command in them must succeed, also within a pipeline."""
+    daemons: bool = False
+    """Processes that outlive the command are no part of its work: kill them, instead of timing them too."""
     launcher: Command | None = None
     """Starts `ranks` processes. By default mpiexec -n {ranks}, or srun inside a Slurm job."""
     sources: Words = []

@@ -11,6 +11,16 @@ Template = str | list[str]
 _PLACEHOLDER = re.compile(r"\{(\{[^\W\d]\w*\})\}|(?<!\$)\{([^\W\d]\w*)\}")
 _OPERATOR = re.compile(r"\|\|?|&&?|;|\d?[<>].*|&>.*")
 _SHELL_SYNTAX = re.compile(rf"{_PLACEHOLDER.pattern}|\\.|\$\(|['\"()]", re.DOTALL)
+# Bash's pipefail would also fail `yes | head`, whose first program ends by SIGPIPE (status 141) as it should.
+# So the statuses of a pipeline are looked at before the next command, and as a function or a shell ends.
+_WATCH_PIPELINES = (
+    "perflab_watch() { local status; for status; do "
+    "if [[ ${*: -1} = 0 && $status != 0 && $status != 141 ]]; then trap - DEBUG RETURN EXIT; "
+    'echo "the programs of a pipeline exited with $*" >&2; exit "$status"; fi; done; '
+    "[[ ${perflab_shell-} = $BASHPID ]] || { perflab_shell=$BASHPID; "
+    """trap 'perflab_watch "${PIPESTATUS[@]}"' EXIT; }; }; """
+    """set -T; trap 'perflab_watch "${PIPESTATUS[@]}"' DEBUG RETURN; """
+)
 
 
 def placeholders(template: Template) -> list[str]:
@@ -46,7 +56,7 @@ def fill(template: str, values: Mapping[str, Text]) -> str:
 def arguments(template: Template, values: Mapping[str, Text], shell: bool = False) -> list[str]:
     """What to execute. A word that is just the placeholder of a list becomes several."""
     if shell and isinstance(template, str):
-        return ["/bin/sh", "-c", _script(template, values)]
+        return ["bash", "--posix", "-c", _safeguards(template) + _script(template, values)]
     result = []
     for word in split(template) if isinstance(template, str) else template:
         whole = _PLACEHOLDER.fullmatch(word)
@@ -69,6 +79,12 @@ def mentioned(template: Template, values: Mapping[str, Text], shell: bool) -> li
 def script_words(script: str) -> tuple[str, ...]:
     pieces = re.findall(r"""(?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s'"\\;&|()<>`])+""", script)
     return tuple(re.sub(r"""\\(.)|['"]""", r"\1", piece) for piece in pieces)
+
+
+def _safeguards(script: str) -> str:
+    """Returns the line that makes a script fail if any of its commands does. One that reads `$?` judges for itself."""
+    has_pipeline = re.search(r"(?<!\|)\|(?!\|)", script)
+    return "set -e; " * ("$?" not in script) + _WATCH_PIPELINES * bool(has_pipeline)
 
 
 def _script(template: str, values: Mapping[str, Text]) -> str:

@@ -14,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from perflab.environment import save_thread_variables
 from perflab.errors import LabError, log_to_terminal, one_line, suggest
 from perflab.files import digest, file_digest
 from perflab.measure.identity.keys import surroundings
@@ -31,6 +32,7 @@ from perflab.workflow.freshness import (
 )
 from perflab.workflow.jobs import Jobs
 from perflab.workflow.messages import tidy_log
+from perflab.workflow.ownership import require_own_files
 
 CONFIG_VARIABLE = "PERFLAB_CONFIG"  # `perflab run` keeps the file from Snakemake's own YAML reader
 WHOLE_MACHINE = 1_000_000  # units of the resource `machine`, of which a job that is not timed takes one
@@ -94,7 +96,9 @@ class Lab:
         self.in_conda = any(
             method.name == "CONDA" for method in workflow.deployment_settings.deployment_method
         )
-        if not workflow.is_main_process:
+        if workflow.is_main_process:
+            save_thread_variables()
+        else:
             os.environ["PERFLAB_PARENT"] = str(os.getpid())
         workflow.register_resource("machine", WHOLE_MACHINE)
         log_to_terminal()
@@ -164,6 +168,7 @@ class Lab:
         if not self._workflow.is_main_process:
             return set()
         with errors_end_the_run():
+            require_own_files(self.results, self.studies)
             stale = self._find_stale_steps()
             if self._workflow.dryrun:
                 return stale

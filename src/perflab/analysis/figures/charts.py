@@ -54,12 +54,13 @@ def _scaling(table: StudyTable, options: Options) -> Chart:
 
 def _speedup(table: StudyTable, options: Options) -> Chart:
     chart, metric = _scaling(table, options), options.metric or "wall_time"
-    if chart.rows or not (compared := [row for row in table.of(metric) if row["ratio"] is not None]):
+    compared = [row for row in table.of(metric) if row["ratio"] is not None]
+    if chart.rows or not compared or table.better[metric] not in ("lower", "higher"):
         return chart
 
     def gain(row: Row) -> Estimate:
         ratio = _scaled(row, "ratio", "ratio", 1)
-        return _inverse(ratio) if table.lower_is_better[metric] else ratio
+        return _inverse(ratio) if table.better[metric] == "lower" else ratio
 
     note = (
         f"the baseline is {wording.spread([row for row in compared if table.is_baseline(row)] or compared)}"

@@ -32,7 +32,7 @@ def figure(table: StudyTable, options: Options) -> Figure:
     rest = [axis for axis in table.axes if axis not in (x, y) and len(values[axis]) > 1]
     for row in (row for row in valid if row[x] in values[x] and row[y] in values[y]):
         sheets.setdefault(describe({axis: row[axis] for axis in rest}) if rest else "", []).append(row)
-    (divisor, label), lower = wording.axis_label(metric, valid), table.lower_is_better[metric]
+    (divisor, label), lower = wording.axis_label(metric, valid), table.better[metric] == "lower"
     width, height = 1.2 + 0.5 * min(len(values[x]), 24), 1.2 + 0.32 * len(values[y])
     result, grid = panels(
         [*sheets][:_MAX_PANELS], x, y, max(width, 2.6), height, across=max(1, int(11 // width))
@@ -77,6 +77,6 @@ def figure(table: StudyTable, options: Options) -> Figure:
     return caption(
         result,
         table,
-        "medians; a frame marks the best of its row, and a dash a point without a value",
+        f"medians; a frame marks the {'lowest' if lower else 'highest'} of its row, and a dash a point without a value",
         left_out=len(valid) - shown,
     )

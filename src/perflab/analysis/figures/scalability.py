@@ -41,7 +41,8 @@ def figure(table: StudyTable, options: Options) -> Figure:
                 label=f"Amdahl: {amdahl.contention:.1%} serial",
             )
         if usl:
-            label = f"USL: σ {usl.contention:.2g}, κ {usl.coherency:.2g}; {laws.verdict(usl, counts[-1])}"
+            label = f"USL: σ {usl.contention:.2g}, κ {usl.coherency:.2g}"
+            label += f"; {laws.verdict(usl, counts[-1])}" * laws.is_precise(rows)
             axes.plot(smooth, [*map(usl, smooth)], color=COLOURS[1], label=label)
         axes.plot(smooth, smooth / counts[0], ":", color="0.5")
         axes.set_ylim(0, 1.55 * max(speedups))

@@ -1,5 +1,6 @@
 """A study's results in plain sentences."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -15,7 +16,10 @@ def findings(table: StudyTable) -> list[str]:
     if not table.valid("wall_time"):
         return ["No point has a valid measurement.", *_problems(table)]
     metric = wording.headline_metric(table) or "wall_time"
-    best = (min if table.lower_is_better[metric] else max)(table.valid(metric), key=lambda row: row["median"])
+    metric = metric if table.better[metric] in ("lower", "higher") else "wall_time"
+    best = (min if table.better[metric] == "lower" else max)(
+        table.valid(metric), key=lambda row: row["median"]
+    )
     about_best = (
         sentence for part in (_best, _comparison, _scaling, _shares) for sentence in part(table, best)
     )
@@ -27,23 +31,33 @@ def _value(row: Row) -> str:
 
 
 def _best(table: StudyTable, best: Row) -> Iterator[str]:
+    """A point is named the best only if it is known to beat every other."""
     metric, point = best["metric"], table.point(best)
-    others = [row for row in table.valid(metric) if row is not best]
+    name, others = wording.metric_name(metric), [row for row in table.valid(metric) if row is not best]
+    if near := [table.point(row) for row in others if not _beats(table, best, row)]:
+        yield (
+            f"No single point is known to be ahead. The {name} is {_value(best)} at {point}, "
+            f"which cannot be told from {_listed(near)}."
+        )
+        return
     where = f", at {point}" if table.axes else ""
     call = "" if metric == "wall_time" else f"; a call takes {_value(table.by_point('wall_time')[point])}"
-    yield f"The {'best ' * bool(others)}{wording.metric_name(metric)} is {_value(best)}{where}{call}."
-    if near := [table.point(row) for row in others if _overlap(row, best)]:
-        yield f"Its interval overlaps with {_listed(near)}."
+    yield f"The {'best ' * bool(others)}{name} is {_value(best)}{where}{call}."
 
 
-def _overlap(one: Row, other: Row) -> bool:
-    ends = one["ci_low"], other["ci_low"], one["ci_high"], other["ci_high"]
-    return None not in ends and bool(max(ends[:2]) <= min(ends[2:]))
+def _beats(table: StudyTable, best: Row, other: Row) -> bool:
+    """By a verdict where one point is the other's baseline, and otherwise by intervals that do not overlap."""
+    if table.baseline_of(best) is other:
+        return bool(best["verdict"] == "better")
+    if table.baseline_of(other) is best:
+        return bool(other["verdict"] == "worse")
+    ends = best["ci_low"], other["ci_low"], best["ci_high"], other["ci_high"]
+    return None not in ends and bool(max(ends[:2]) > min(ends[2:]))
 
 
 def _comparison(table: StudyTable, best: Row) -> Iterator[str]:
     """Of the best point with its baseline, or if it is one, of the point that gains most."""
-    metric, lower = best["metric"], table.lower_is_better[best["metric"]]
+    metric, lower = best["metric"], table.better[best["metric"]] == "lower"
     compared = [row for row in table.valid(metric) if row["ratio"] is not None and not table.is_baseline(row)]
     if not compared:
         return
@@ -56,9 +70,12 @@ def _comparison(table: StudyTable, best: Row) -> Iterator[str]:
         against = (
             f"{table.point(base)}, which {own}takes {_value(table.by_point('wall_time')[table.point(base)])}"
         )
-    who = "That" if row is best else f"The best against its baseline, {table.point(row)},"
+    who = "That" if row is best else f"The point {table.point(row)}"
     is_speed = row["unit"] in ("s", "MLUPS") or row["unit"].endswith("/s")
-    yield f"{who} is {gain} times as {'fast' if is_speed else 'good'} as {against}."
+    if row["verdict"] in ("better", "worse"):
+        yield f"{who} is {gain} times as {'fast' if is_speed else 'good'} as {against}."
+    else:
+        yield f"{who} {'is level with' if row['verdict'] == 'same' else 'cannot be told from'} {against}."
     verdicts = Counter(row["verdict"] for row in compared).most_common()
     yield f"Verdicts against {describe(table.baseline)}: {', '.join(f'{n} {verdict}' for verdict, n in verdicts)}."
 
@@ -80,24 +97,26 @@ def _scaling(table: StudyTable, best: Row) -> Iterator[str]:
         text = (
             f"{where}{laws.workers(last)} {unit} give {kind} of {wording.cells(last)['speed-up']} "
             f"over {laws.workers(first)}, where a call takes {_value(first)}: "
-            f"an efficiency of {last['efficiency']:.0%}."
+            f"an efficiency of {wording.efficiency(last)}."
         )
         if stop := _stop(rows):
             text += f" Scaling stops at {laws.workers(stop)}."
         if phase := _losing_phase(table, first, last):
             text += phase
-        if table.scaling == "strong" and (usl := laws.fit_rows(rows)[1]):
+        if table.scaling == "strong" and laws.is_precise(rows) and (usl := laws.fit_rows(rows)[1]):
             verdict = laws.verdict(usl, laws.workers(last))
             text += f" By the Universal Scalability Law, it is {verdict}."
         yield text
 
 
 def _stop(rows: list[Row]) -> Row | None:
-    """The first point after which no larger count brings a worthwhile share of the ideal gain."""
+    """Returns the first point after which even the most that the intervals allow is no worthwhile gain."""
+    if not all(row["speedup_low"] for row in rows):
+        return None
     for place, row in enumerate(rows):
         later = [other for other in rows[place:] if laws.workers(other) > laws.workers(row)]
         if later and all(
-            other["speedup"] / row["speedup"] - 1
+            other["speedup_high"] / row["speedup_low"] - 1
             < _WORTHWHILE * (laws.workers(other) / laws.workers(row) - 1)
             for other in later
         ):
@@ -111,7 +130,8 @@ def _losing_phase(table: StudyTable, first: Row, last: Row) -> str:
     shrink = 1 if table.scaling == "weak" else laws.workers(first) / laws.workers(last)
     lost = last["median"] - first["median"] * shrink
     excess = {name: seconds - before.get(name, 0.0) * shrink for name, seconds in after.items()}
-    if not excess or last["efficiency"] > 0.9 or lost <= 0:
+    most = last["efficiency"] * (last["speedup_high"] or math.inf) / last["speedup"]
+    if not excess or most > 0.9 or lost <= 0:
         return ""
     name = max(excess, key=excess.__getitem__)
     if excess[name] < lost / 4:
@@ -122,7 +142,7 @@ def _losing_phase(table: StudyTable, first: Row, last: Row) -> str:
 def _shares(table: StudyTable, best: Row) -> Iterator[str]:
     if share := table.by_point("roofline_share").get(table.point(best)):
         beyond = ", which only reuse in the caches allows" * (share["median"] > 1.05)
-        yield f"The best point reaches {share['median']:.0%} of the memory roofline{beyond}."
+        yield f"The point {table.point(best)} reaches {share['median']:.0%} of the memory roofline{beyond}."
     if hidden := [row for row in table.valid("hidden_share") if row["max"] > 0]:
         row = max(hidden, key=lambda row: row["median"])
         yield f"At most {row['median']:.0%} of the communication is hidden, at {table.point(row)}."

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+import time
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _prctl = ctypes.CDLL(None).prctl
@@ -38,6 +39,14 @@ def children(pid: int) -> list[int]:
     ]
 
 
+def _state(path: str) -> bytes:
+    return _read(f"{path}/stat").rpartition(b") ")[2][:1]
+
+
+def is_alive(pid: int) -> bool:
+    return _state(f"/proc/{pid}") not in (b"", b"Z")
+
+
 def look_at(roots: list[int]) -> tuple[set[int], int, set[int]]:
     """Of all threads under `roots`: the CPUs that they may use, how many are running, and the CPUs of those."""
     allowed: set[int] = set()
@@ -51,23 +60,42 @@ def look_at(roots: list[int]) -> tuple[set[int], int, set[int]]:
             except OSError:
                 continue
             allowed |= cpus
-            if _read(f"/proc/{pid}/task/{thread}/stat").rpartition(b") ")[2][:1] == b"R":
+            if _state(f"/proc/{pid}/task/{thread}") == b"R":
                 running += 1
                 contended |= cpus
     return allowed, running, contended
 
 
-def end_descendants() -> tuple[float, int]:
-    """Kills and reaps all that is left below us. Returns their CPU seconds, and the highest peak of memory."""
-    seconds, peak = 0.0, 0
-    while True:
-        try:
-            pid, _, usage = os.wait4(-1, os.WNOHANG)
-        except ChildProcessError:
-            return seconds, peak
-        if pid:
-            seconds, peak = seconds + usage.ru_utime + usage.ru_stime, max(peak, usage.ru_maxrss << 10)
-            continue
-        for child in children(os.getpid()):  # their own children then come to us
-            os.kill(child, signal.SIGKILL)
-        signal.sigtimedwait([signal.SIGCHLD], 0.05)
+class Descendants:
+    """The processes that outlive a launch. They are our children by now, since we adopt orphans."""
+
+    def __init__(self) -> None:
+        self.cpu_time, self.max_rss = 0.0, 0
+
+    def _reap(self) -> bool:
+        """Collects those that have ended, and tells whether any is still running."""
+        while True:
+            try:
+                pid, _, usage = os.wait4(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if not pid:
+                return True
+            self.cpu_time += usage.ru_utime + usage.ru_stime
+            self.max_rss = max(self.max_rss, usage.ru_maxrss << 10)
+
+    def wait(self, seconds: float) -> tuple[bool, str]:
+        """Returns whether there were any to wait for, and the name of one that is still running after that time."""
+        until, waited = time.perf_counter() + seconds, False
+        while self._reap():
+            waited = True
+            if time.perf_counter() >= until and (left := children(os.getpid())):
+                return True, _read(f"/proc/{left[0]}/comm").decode(errors="replace").strip() or "a process"
+            signal.sigtimedwait([signal.SIGCHLD], 0.05)
+        return waited, ""
+
+    def kill(self) -> None:
+        while self._reap():
+            for child in children(os.getpid()):  # their own children then come to us
+                os.kill(child, signal.SIGKILL)
+            signal.sigtimedwait([signal.SIGCHLD], 0.05)

@@ -22,8 +22,10 @@ def pinning(cpus: str, with_openmp: bool) -> dict[str, str]:
 
 
 def main() -> None:
-    """Arguments: the report's folder, a node's ranks' CPUs and GPUs as `0,1:0;2,3:1`, how to pin, and the program."""
-    folder, placement, mode, program, *argv = sys.argv[1:]
+    """Arguments: the report's folder, a node's ranks' CPUs and GPUs as `0,1:0;2,3:1`, how to pin, the seconds
+    to wait for processes that outlive the program, and the program.
+    """
+    folder, placement, mode, linger, program, *argv = sys.argv[1:]
     try:
         rank, _, local_rank, local_size = this_rank(os.environ)
     except BindError as error:
@@ -35,6 +37,8 @@ def main() -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     os.sched_setaffinity(0, map(int, cpus.split(",")))
     variables = {} if mode == "none" else pinning(cpus, mode == "openmp")
+    processes.adopt_orphans()
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     start = time.perf_counter()
     pid = spawn(program, argv, variables | dict(os.environ), False)
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -47,9 +51,14 @@ def main() -> None:
     signal.setitimer(signal.ITIMER_REAL, 0)
     allowed |= os.sched_getaffinity(pid)
     _, status, usage = os.wait4(pid, 0)
+    descendants, left_running = processes.Descendants(), ""
+    if not status and float(linger):
+        waited, left_running = descendants.wait(float(linger))
+        end = time.perf_counter() if waited else end
+    descendants.kill()
+    cpu_time = usage.ru_utime + usage.ru_stime + descendants.cpu_time
+    max_rss = max(usage.ru_maxrss << 10, descendants.max_rss)
     with open(f"{folder}/rank-{rank}", "wb") as report:
-        marshal.dump(
-            (sorted(allowed), usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10, start, end), report
-        )
+        marshal.dump((sorted(allowed), cpu_time, max_rss, start, end, left_running), report)
     code = os.waitstatus_to_exitcode(status)
     os._exit(code if code >= 0 else 128 - code)

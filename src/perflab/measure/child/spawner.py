@@ -42,7 +42,7 @@ def main() -> None:
 
             traceback.print_exc()
         finally:
-            processes.end_descendants()
+            processes.Descendants().kill()
     os._exit(0)
 
 
@@ -85,13 +85,18 @@ def _launch(request: dict[str, Any], fork: Callable[[str], int] | None) -> dict[
     if not ended:
         _stop(pid)
     _, status, usage = os.wait4(pid, 0)
-    left_seconds, left_peak = processes.end_descendants()
+    descendants, left_running = processes.Descendants(), ""
+    if ended and not status and request["linger"]:
+        waited, left_running = descendants.wait(min(request["linger"], deadline - time.perf_counter()))
+        wall_time = time.perf_counter() - start if waited else wall_time
+    descendants.kill()
     return {
         "timed_out": not ended,
         "exit": os.waitstatus_to_exitcode(status),
         "wall_time": wall_time,
-        "cpu_time": usage.ru_utime + usage.ru_stime + left_seconds,
-        "max_rss": max(usage.ru_maxrss << 10, left_peak),
+        "cpu_time": usage.ru_utime + usage.ru_stime + descendants.cpu_time,
+        "max_rss": max(usage.ru_maxrss << 10, descendants.max_rss),
+        "left_running": left_running,
         "cpus": sorted(seen),
         "crowded": crowded > 1 and 2 * crowded >= looks,
     }

@@ -1,18 +1,21 @@
 """Samples of a function's time per call."""
 
 import functools
-import hashlib
 import inspect
 import itertools
 import math
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 from perflab.case import Case, Rate
+from perflab.measure.child.answer import Answer, answer_of
+from perflab.measure.child.unfinished import Background, require_done, waiting_for_devices
 
 _SHORTEST_SAMPLE = 1e-3  # seconds: shorter calls are looped, so that reading the clock does not count
 _MAX_SAMPLES = 1000
@@ -29,35 +32,32 @@ def time_function(
     agree: Callable[[float], float],
 ) -> dict[str, Any]:
     """`agree` gives the highest of a value over all ranks, and so is also a barrier."""
-    bound = functools.partial(call[0], *call[1], **call[2])
-    case = Case(bound)
-    # Only calling it tells whether a function is the workload or sets one up.
-    first, result = _sample(case, 1, agree)
-    if isinstance(result, Case):
-        case = result
-        first, result = _sample(case, 1, agree)
-    if inspect.isgenerator(result) or inspect.isawaitable(result):
-        raise TypeError("the call returned a generator or coroutine, so its body never ran")
-    _check(case, result)
-    report = {"answer": _answer(result) if job["wants_answer"] else None, "work": _work(case)}
-    del result
+    sampler = _Sampler(call, agree, Path(job["answers"]) if job["wants_answer"] else None)
+    first = sampler.first()
+    case = sampler.case
+    report: dict[str, Any] = {"work": _work(case)}
     if job["only_prepare"]:
         return report
 
     for _ in range(job["warmup"] - 1):
-        _sample(case, 1, agree)
+        sampler.sample(1, sampler.note_answer)
     samples = [first] if job["warmup"] == 0 and first[_WHOLE] >= _SHORTEST_SAMPLE else []
     calls, start = 1, perf_counter() - first[_WHOLE] * len(samples)
+    # A call that consumes its input is right only the first time, so the first timed call's answer counts too.
+    examine = sampler.note_answer if job["wants_answer"] else None
     while not samples or (agree(perf_counter() - start) < job["launch_time"] and len(samples) < _MAX_SAMPLES):
-        began = perf_counter()
-        sample = _sample(case, calls, agree)[0]
+        began, examined = perf_counter(), sampler.examining
+        sample, examine = sampler.sample(calls, examine), None
+        began, start = (moment + sampler.examining - examined for moment in (began, start))
         if samples or (took := agree(perf_counter() - began)) >= _SHORTEST_SAMPLE:
             samples.append(sample)
         else:
             calls = math.ceil(calls * min(10, 1.2 * _SHORTEST_SAMPLE / took))
+    sampler.background.require_none()
     names = dict.fromkeys(name for sample in samples for name in sample)
     series = {name: [sample.get(name, 0.0) / calls for sample in samples] for name in names}
-    return report | {"seconds": series.pop(_WHOLE), "calls": calls, "regions": series} | _inspect(case)
+    report |= {"answers": [*map(asdict, sampler.answers)], "seconds": series.pop(_WHOLE), "calls": calls}
+    return report | {"regions": series} | _inspect(case)
 
 
 def _regions() -> dict[str, float]:
@@ -69,30 +69,99 @@ def _regions() -> dict[str, float]:
     return take()
 
 
-def _sample(case: Case, calls: int, agree: Callable[[float], float]) -> tuple[dict[str, float], Any]:
-    """The seconds that these calls took on the slowest rank and in each region, and the result of the last."""
-    run, clock, total, result = case.run, case.clock or perf_counter, 0.0, None
-    regions: dict[str, float] = {}
-    parts = case.parts or dict
-    batches, size = (calls, 1) if case.reset else (1, calls)
-    for _ in range(batches):
-        if case.reset:
-            case.reset()
-        if case.sync:
-            case.sync()
-        result, loop, before = None, itertools.repeat(None, size), dict(parts())
-        _regions()  # those of the set-up and the reset do not count
-        agree(0.0)
-        start = clock()
-        for _ in loop:
-            result = run()
-        if case.sync:
-            case.sync()
-        total += clock() - start
-        grown = {name: max(0.0, seconds - before.get(name, 0.0)) for name, seconds in parts().items()}
-        for name, seconds in (_regions() | grown).items():
-            regions[name] = regions.get(name, 0.0) + seconds
-    return {_WHOLE: agree(total)} | regions, result
+class _Sampler:
+    def __init__(
+        self,
+        call: tuple[Callable[..., Any], list[Any], dict[str, Any]],
+        agree: Callable[[float], float],
+        answer_folder: Path | None,
+    ) -> None:
+        function, positional, named = call
+        self.case = Case(functools.partial(function, *positional, **named))
+        self._lists = [
+            (given, [*given]) for given in (*positional, *named.values()) if isinstance(given, list)
+        ]
+        self._agree, self._answer_folder = agree, answer_folder
+        self.answers: dict[Answer, None] = {}
+        self.background = Background()
+        self._is_set_up = False
+        self._queued = 0.0  # seconds of the first call's work that a device still had to do
+        self.examining = 0.0  # seconds so far that went into looking at results
+
+    def first(self) -> dict[str, float]:
+        """Makes the first call of the workload. Only calling a function tells whether it is one or sets one up."""
+        sample = self.sample(1, self._adopt)
+        if self._is_set_up:
+            self.background = Background()
+            sample = self.sample(1, self._accept)
+        elif any(
+            given != original for given, original in self._lists
+        ):  # as when it sorts its argument in place
+            self.case = replace(self.case, reset=self._restore_arguments)
+        return sample | {_WHOLE: sample[_WHOLE] + self._agree(self._queued)}
+
+    def _adopt(self, result: object) -> None:
+        if isinstance(result, Case):
+            self.case, self._is_set_up = result, True
+        else:
+            self._accept(result)
+
+    def _restore_arguments(self) -> None:
+        for given, original in self._lists:
+            given[:] = original
+
+    def _accept(self, result: object) -> None:
+        require_done(result)
+        if not self.case.sync and not self.case.clock:
+            began, run = perf_counter(), waiting_for_devices(self.case.run, result)
+            self._queued = perf_counter() - began if run is not self.case.run else 0.0
+            self.case = replace(self.case, run=run)
+        _check(self.case, result)
+        self.note_answer(result)
+
+    def note_answer(self, result: object) -> None:
+        if self._answer_folder:
+            self.answers[answer_of(result, self._answer_folder)] = None
+
+    def sample(self, calls: int, examine: Callable[[object], None] | None = None) -> dict[str, float]:
+        """Returns the seconds that so many calls took on the slowest rank, and in each region.
+
+        Freeing a result is part of its call, however many calls there are. `examine` gets the result of a single
+        call before that, while the clock is stopped.
+        """
+        case = self.case
+        run, clock, parts, total = case.run, case.clock or perf_counter, case.parts or dict, 0.0
+        regions: Any = Counter()
+        batches, size = (calls, 1) if case.reset else (1, calls)
+        for _ in range(batches):
+            if case.reset:
+                case.reset()
+            if case.sync:
+                case.sync()
+            loop, before = itertools.repeat(None, size), dict(parts())
+            self.background.before_call()
+            _regions()  # those of the set-up and the reset do not count
+            self._agree(0.0)
+            start = clock()
+            if examine:
+                result = run()
+            else:
+                for _ in loop:
+                    run()
+            if case.sync:
+                case.sync()
+            total += clock() - start
+            regions.update(_regions())
+            regions.update({name: max(0.0, now - before.get(name, 0.0)) for name, now in parts().items()})
+            if examine:
+                began = perf_counter()
+                examine(result)
+                self.examining += perf_counter() - began
+                start = perf_counter()
+                del result
+                total += 0.0 if case.clock else perf_counter() - start
+            self.background.after_call()
+        return {_WHOLE: self._agree(total), **regions}
 
 
 @contextmanager
@@ -123,15 +192,6 @@ def _check(case: Case, result: Any) -> None:
         passed: Any = case.check(result) if any(p.default is p.empty for p in parameters) else case.check()
     if passed is not None and not (passed.all() if hasattr(passed, "all") else passed):
         raise WrongAnswer("its check returned false")
-
-
-def _answer(result: Any) -> str:
-    """Numbers are kept for comparing within a tolerance. What is too long to store is compared exactly."""
-    value = result.tolist() if hasattr(result, "tolist") else result
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    return (
-        text if len(text) <= 10_000 else f"sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()}"
-    )
 
 
 def _work(case: Case) -> dict[str, tuple[float, str]]:

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from perflab.environment import secrets_in
 from perflab.files import digest
 from perflab.hardware.record import machine_class
 from perflab.measure.identity.dependencies import Finder, Found
-from perflab.measure.invocation import Invocation, inherited_environment
+from perflab.measure.invocation import Invocation, inherited_environment, overruled_variables
 from perflab.measure.outcome import patterns
 from perflab.measure.plan import Plan, Point
 from perflab.measure.store import Context
@@ -19,8 +20,11 @@ from perflab.study.schema import Method
 
 # Inherited variables that tune a runtime.
 _TUNING = re.compile(
-    r"(OMP|GOMP|KMP|MKL|OPENBLAS|BLIS|NUMBA|NPY|MALLOC|TBB|UCX|MPICH|MPIR_CVAR|I_MPI|OMPI_MCA|XLA)_\w+"
+    r"\w+_(NUM|MAXIMUM)_THREADS|(OMP|GOMP|KMP|MKL|OPENBLAS|BLIS|NUMBA|NPY|MALLOC|TBB|UCX|MPICH|MPIR_CVAR|I_MPI|OMPI_MCA|XLA)_\w+"
     r"|PERFLAB_(TIMERS|COUNTERS|NVTX)|KOKKOS_TOOLS_LIBS|LD_PRELOAD|GLIBC_TUNABLES|PYTHON(OPTIMIZE|MALLOC|_GIL|_JIT)|(CUDA|HIP|ROCR)_VISIBLE_DEVICES"
+)
+_METHOD = (
+    2  # is raised when the lab comes to time or judge a launch differently, so that old ones do not count
 )
 _BUILDING = "CC", "CXX", "FC", "CFLAGS", "CXXFLAGS", "FFLAGS", "CPPFLAGS", "LDFLAGS", "RUSTFLAGS"
 _SEARCH_PATHS = "PATH", "PYTHONPATH", "LD_LIBRARY_PATH"
@@ -32,7 +36,10 @@ def inherited(texts: list[object], building: bool) -> dict[str, str]:
     environment = {name: value for name, value in inherited_environment().items() if name not in _PLACES}
     named = {name for text in texts for name in re.findall(r"\$\{?(\w+)", str(text))}
     tuning = {n: v for n, v in environment.items() if _TUNING.fullmatch(n) or (building and n in _BUILDING)}
-    return {name: digest(environment[name]) for name in named & environment.keys()} | tuning
+    hidden = (named & environment.keys()) - tuning.keys() | {
+        n for n, v in tuning.items() if any(secrets_in(n, v))
+    }
+    return tuning | {name: digest(environment[name]) for name in hidden}
 
 
 def surroundings(method: Method, folder: Path) -> str:
@@ -59,7 +66,9 @@ def point_parts(point: Point, plan: Plan) -> dict[str, Any]:
 
 def _passed_words(invocation: Invocation) -> list[str]:
     """Values that reach the workload other than on its command line."""
-    arguments = invocation.point.values.values() if invocation.plan.method.target else ()
+    arguments = (
+        [invocation.values[name] for name in invocation.point.values] if invocation.plan.method.target else ()
+    )
     values = [*invocation.study_variables.values(), *arguments]
     return [word for value in values for word in ([value] if isinstance(value, str) else value)]
 
@@ -92,13 +101,16 @@ def workload_files(finder: Finder, invocation: Invocation, sources: Found) -> Fo
 def shared_parts(plan: Plan) -> dict[str, Any]:
     method = plan.method
     workload = method.model_dump(
-        include={"command", "function", "kernel", "build", "shell", "launcher", "env", "timers"}
+        include={"command", "function", "kernel", "build", "shell", "launcher", "env", "timers", "daemons"}
     )
+    environment = inherited([method.command, method.build], bool(method.build))
+    overruled = set.intersection(*({*names} for names in {*map(overruled_variables, plan.points)}))
     return {
         "workload": {name: value for name, value in workload.items() if value},
         "regexes": patterns(method)
         | ({"": "the returned value"} if method.check and not method.check.regex else {}),
-        "environment": inherited([method.command, method.build], bool(method.build)),
+        "environment": {name: value for name, value in environment.items() if name not in overruled},
+        "method": _METHOD,
         "machine": machine_class(plan.machine),
         "epoch": method.epoch,
     }

@@ -1,0 +1,53 @@
+"""Reads the number that a regex found in a program's output."""
+
+import re
+
+LARGEST = 1e150  # beyond it a square overflows; such a value stands for "none yet", as DBL_MAX does
+_SEPARATOR = "[,:'_\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]"
+_NUMBER = re.compile(
+    r"0[xX][0-9a-fA-F]+|(?:(?<![\w.)\]-])-)?(?:\d+(?:\.\d*)?|(?<![\w.])\.\d+)(?:[eEdD][-+]?\d+)?"
+)
+_WITH_SEPARATORS = re.compile(rf"[\d.]*\d(?:{_SEPARATOR}\d[\d.]*)+")
+_CONTEXT = 64  # characters on each side of a match in which its number may go on
+
+
+def number(text: str) -> float | None:
+    """Returns the value of a number as C, Python or Fortran print one."""
+    try:
+        return float(re.sub(r"(?<=[\d.])[dD](?=[-+]?\d)", "e", text))
+    except ValueError:
+        return None
+
+
+def captured(match: re.Match[str]) -> str:
+    return (match[min(1, match.re.groups)] or "").strip()
+
+
+def cut_number(match: re.Match[str], may_drop_decimals: bool = False) -> str | None:
+    """Returns the whole number if the capture starts or ends inside one, as `[\\d.]+` does in 9.5e-05 or 1,234.5."""
+    text, found = match.string, captured(match)
+    if not found:
+        return None
+    start = text.index(found, match.start(min(1, match.re.groups)))
+    end = start + len(found)
+    for edge in (start, end):
+        around = max(0, edge - _CONTEXT), edge + _CONTEXT
+        for whole in _NUMBER.finditer(text, *around):
+            rest = text[edge : whole.end()]
+            is_rounding = may_drop_decimals and rest.isdecimal() and "." in text[whole.start() : edge - 1]
+            if whole.start() < edge < whole.end() and not (edge == end and (rest == "." or is_rounding)):
+                return whole[0]
+        # A separator that the regex itself passes over stands between two numbers, as in a line of CSV.
+        for whole in _WITH_SEPARATORS.finditer(text, *around):
+            if (
+                whole.start() < edge < whole.end()
+                and edge in match.span()
+                and not _is_list(text[whole.start() : whole.end()])
+            ):
+                return whole[0]
+    return None
+
+
+def _is_list(text: str) -> bool:
+    """Tells 1.5,2.5 from 1,234.5 and from 1.234,5."""
+    return bool(re.match(r"\d*\.(?!\d{3}[.,]\d+(?!\.)\b)\d+,", text))
