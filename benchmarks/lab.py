@@ -16,9 +16,9 @@ from pathlib import Path
 import numpy as np
 
 import perflab
-from perflab.measure.layout import Results
 from perflab.measure.records import Records
-from perflab.measure.store import Launch, Writer
+from perflab.store.layout import Results
+from perflab.store.store import Launch, Writer
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from bench import Bench

@@ -15,7 +15,7 @@ import pytest
 
 import perflab
 from perflab.measure import invocation, load
-from perflab.measure.layout import Results
+from perflab.store.layout import Results
 from perflab.workflow import steps
 
 ROOT = Path(__file__).parent.parent

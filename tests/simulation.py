@@ -13,7 +13,7 @@ from perflab.measure.prepare import Prepared, Setup
 from perflab.measure.records import Records
 from perflab.measure.rounds import run_rounds
 from perflab.measure.stopping import WHOLE
-from perflab.measure.store import Launch, Writer
+from perflab.store.store import Launch, Writer
 from perflab.study.config import read_config
 
 

@@ -10,7 +10,7 @@ from simulation import records_of, simulate
 
 from perflab.errors import LabError
 from perflab.measure.stopping import Shard
-from perflab.measure.store import Launch
+from perflab.store.store import Launch
 
 MANY = f"n: {list(range(400))}"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from perflab import stats
 from perflab.analysis.tables import Row, StudyTable, read_rows, read_table
 from perflab.errors import LabError
-from perflab.measure.layout import Results
+from perflab.store.layout import Results
 from perflab.study.names import describe
 
 Series = dict[int, float]  # launch medians, by round

@@ -8,8 +8,8 @@ from perflab.analysis.tables import read_table
 from perflab.errors import LabError
 from perflab.files import read_json
 from perflab.hardware.record import machine_class
-from perflab.measure.layout import Results
-from perflab.measure.store import listing
+from perflab.store.layout import Results
+from perflab.store.store import listing
 from perflab.study.names import describe
 
 _SETTINGS = "command", "function", "kernel", "build", "launcher", "scaling", "epoch"

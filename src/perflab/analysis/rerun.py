@@ -15,12 +15,12 @@ from perflab.hardware.record import detect
 from perflab.measure.evidence import Evidence
 from perflab.measure.invocation import Invocation
 from perflab.measure.launcher import Launcher
-from perflab.measure.layout import Results
 from perflab.measure.measuring import invocations, measure
 from perflab.measure.prepare import Prepared, Setup
 from perflab.measure.records import Records
-from perflab.measure.store import Writer
 from perflab.measure.turns import turn
+from perflab.store.layout import Results
+from perflab.store.store import Writer
 
 _SIDE = "compared side"  # no axis has a space in its name
 

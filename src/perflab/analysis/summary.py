@@ -11,7 +11,7 @@ from perflab.hardware.machine import format_list
 from perflab.measure.evidence import Evidence, deciding_metrics, samples
 from perflab.measure.plan import Plan
 from perflab.measure.records import Records, count_bad
-from perflab.measure.store import VALUE
+from perflab.store.store import VALUE
 from perflab.study import columns, units
 from perflab.study.names import describe
 from perflab.timers.model import OWN, REGION, THREAD

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow.parquet as pq
 
 from perflab.errors import LabError, suggest
-from perflab.measure.layout import Results
 from perflab.spreadsheet import spreadsheet_rows
+from perflab.store.layout import Results
 from perflab.study.names import ALWAYS, describe
 from perflab.timers.model import REGION
 

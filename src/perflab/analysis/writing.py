@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 from perflab.analysis.summary import Summary
 from perflab.analysis.tables import ABOUT, write_csv
 from perflab.files import replacing
-from perflab.measure.layout import Results
 from perflab.measure.plan import Plan
-from perflab.measure.store import listing
+from perflab.store.layout import Results
+from perflab.store.store import listing
 from perflab.study import columns
 from perflab.study.names import describe
 

@@ -11,8 +11,8 @@ from perflab.analysis.differences import differences, require_finished
 from perflab.analysis.printing import plain, print_rows
 from perflab.analysis.wording import estimate
 from perflab.errors import LabError
-from perflab.measure.layout import Results
 from perflab.spreadsheet import spreadsheet_rows
+from perflab.store.layout import Results
 from perflab.study.schema import parse_share
 
 

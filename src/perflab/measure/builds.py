@@ -15,7 +15,7 @@ from perflab.measure.identity.git import revisions
 from perflab.measure.identity.keys import inherited
 from perflab.measure.invocation import Invocation
 from perflab.measure.launcher import Launcher
-from perflab.measure.layout import Results
+from perflab.store.layout import Results
 from perflab.study import template
 from perflab.study.names import describe
 

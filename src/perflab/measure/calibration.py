@@ -6,8 +6,8 @@ from typing import Any
 
 from perflab import stats
 from perflab.measure.invocation import Invocation
-from perflab.measure.layout import Results
 from perflab.measure.records import Records
+from perflab.store.layout import Results
 from perflab.study.config import CALIBRATION, Definition
 from perflab.study.schema import Study
 

@@ -15,12 +15,12 @@ from typing import Any
 
 from perflab.environment import Scrubber, secrets_in
 from perflab.measure.invocation import Invocation, inherited_environment
-from perflab.measure.layout import Results
 from perflab.measure.load import LoadMonitor
 from perflab.measure.outcome import LINGER, BadLaunch, interpret, patterns, require_success
 from perflab.measure.output import Output
 from perflab.measure.spawning import Spawner, SpawnerLost, child_command
-from perflab.measure.store import VALUE, Launch
+from perflab.store.layout import Results
+from perflab.store.store import VALUE, Launch
 from perflab.study.secrets import reveal
 from perflab.timers.model import REGION, THREAD
 

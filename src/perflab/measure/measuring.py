@@ -11,12 +11,12 @@ from perflab.measure.evidence import BAD
 from perflab.measure.guard import Guard, contents, edited, overwritten
 from perflab.measure.invocation import Invocation
 from perflab.measure.launcher import Launcher
-from perflab.measure.layout import Results
 from perflab.measure.prepare import exe_path
 from perflab.measure.records import Records
 from perflab.measure.rounds import open_points, run_rounds
 from perflab.measure.stopping import WHOLE, Shard
-from perflab.measure.store import Launch, Writer
+from perflab.store.layout import Results
+from perflab.store.store import Launch, Writer
 from perflab.study.grid import MEANINGFUL
 from perflab.study.names import describe
 

@@ -11,7 +11,7 @@ from perflab.measure.child.answer import Answer, Parts, answer_of
 from perflab.measure.invocation import Invocation
 from perflab.measure.numbers import LARGEST, captured, cut_number, number
 from perflab.measure.output import MAX_OUTPUT, Output
-from perflab.measure.store import Launch
+from perflab.store.store import Launch
 from perflab.study.schema import Method
 from perflab.timers.harvest import from_report
 from perflab.timers.reading.scanner import Scanner

@@ -13,9 +13,9 @@ from perflab.measure.identity import keys
 from perflab.measure.identity.dependencies import Finder, Found
 from perflab.measure.invocation import Invocation
 from perflab.measure.launcher import Launcher
-from perflab.measure.layout import Results
 from perflab.measure.plan import Plan
-from perflab.measure.store import Context
+from perflab.store.layout import Results
+from perflab.store.store import Context
 
 
 @dataclass(frozen=True)

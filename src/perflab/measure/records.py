@@ -9,10 +9,10 @@ from perflab.files import digest
 from perflab.measure.answers import Judge
 from perflab.measure.evidence import BAD, Evidence, weigh
 from perflab.measure.identity.keys import point_parts
-from perflab.measure.layout import Results
 from perflab.measure.plan import Plan
 from perflab.measure.prepare import Prepared, Setup
-from perflab.measure.store import Launch, Stored, read_store, without
+from perflab.store.layout import Results
+from perflab.store.store import Launch, Stored, read_store, without
 
 
 class Records:

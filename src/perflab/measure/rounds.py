@@ -10,7 +10,7 @@ from perflab.measure.evidence import BAD, Evidence
 from perflab.measure.progress import Progress, duration
 from perflab.measure.records import Records
 from perflab.measure.stopping import WHOLE, Shard, bases, launches_wanted
-from perflab.measure.store import Launch, Writer
+from perflab.store.store import Launch, Writer
 from perflab.study.names import describe
 
 _SHOWN_FAILURES = 10

@@ -12,7 +12,7 @@ from typing import Any
 from perflab.errors import LabError
 from perflab.files import digest
 from perflab.hardware.record import detect, machine_class
-from perflab.measure.layout import suffix
+from perflab.store.layout import suffix
 from perflab.study.schema import Slurm
 
 

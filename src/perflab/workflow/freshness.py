@@ -11,8 +11,8 @@ from typing import Any
 
 from perflab.files import read_json, stamp
 from perflab.hardware.record import detect
-from perflab.measure.layout import Results
-from perflab.measure.store import listing
+from perflab.store.layout import Results
+from perflab.store.store import listing
 from perflab.study.config import Definition
 from perflab.workflow.jobs import Part
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from perflab.measure.layout import suffix
+from perflab.store.layout import suffix
 from perflab.study.config import Definition
 from perflab.workflow.cluster import Allocation
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from perflab.errors import LabError
-from perflab.measure.layout import Results
+from perflab.store.layout import Results
 
 _LOOKED_AT = 1 << 20  # bytes at each end of a file
 # Text that every version of perflab has written into each kind of file.

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from perflab.files import read_json, write_json
-from perflab.measure.layout import Results
+from perflab.store.layout import Results
 
 log = logging.getLogger("perflab")
 
@@ -28,7 +28,7 @@ def calibrate(results: Results, cores: str, site: str = "") -> None:
     from perflab.measure.launcher import Launcher
     from perflab.measure.plan import make_plan
     from perflab.measure.records import Records
-    from perflab.measure.store import Writer
+    from perflab.store.store import Writer
     from perflab.workflow.cluster import require_same_nodes
 
     require_same_nodes(machine := read_json(results.machine(site)))
@@ -88,7 +88,7 @@ def measure(
     from perflab.measure.launcher import Launcher
     from perflab.measure.records import Records, count_bad
     from perflab.measure.stopping import WHOLE, Shard
-    from perflab.measure.store import Writer, listing
+    from perflab.store.store import Writer, listing
     from perflab.workflow.cluster import require_same_nodes
 
     records, store = Records.read(results, study, part), results.store(study)

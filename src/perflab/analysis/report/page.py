@@ -13,7 +13,7 @@ from perflab.analysis.report.findings import findings
 from perflab.analysis.tables import NOTICE, Row, StudyTable, read_table
 from perflab.files import read_json, replacing
 from perflab.hardware.record import advice, describe
-from perflab.measure.layout import Results
+from perflab.store.layout import Results
 from perflab.timers.model import THREAD
 
 MAX_ROWS = 3000  # of one study's table

@@ -13,7 +13,7 @@ from perflab.errors import LabError
 from perflab.files import digest, file_digest, read_json, stamp, write_json
 from perflab.measure.identity import imports
 from perflab.measure.invocation import Invocation, is_python
-from perflab.measure.layout import Results
+from perflab.store.layout import Results
 from perflab.study import template
 from perflab.study.rules import source_files
 

@@ -14,7 +14,7 @@ from perflab.measure.identity.dependencies import Finder, Found
 from perflab.measure.invocation import Invocation, inherited_environment, overruled_variables
 from perflab.measure.outcome import patterns
 from perflab.measure.plan import Plan, Point
-from perflab.measure.store import Context
+from perflab.store.store import Context
 from perflab.study.rules import source_files
 from perflab.study.schema import Method
 

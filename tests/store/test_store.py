@@ -1,7 +1,7 @@
 import shutil
 from pathlib import Path
 
-from perflab.measure.store import read_store
+from perflab.store.store import read_store
 
 
 def test_format_1_opens_whole(tmp_path):
