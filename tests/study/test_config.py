@@ -8,7 +8,7 @@ from bench import ROOT
 from perflab.cli.init import json_schema
 from perflab.errors import LabError
 from perflab.hardware.record import detect
-from perflab.measure.plan import make_plan
+from perflab.plan.plan import make_plan
 from perflab.study.config import read_config
 
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from perflab.analysis.summary import Summary
 from perflab.analysis.tables import ABOUT, write_csv
 from perflab.files import replacing
-from perflab.measure.plan import Plan
+from perflab.plan.plan import Plan
 from perflab.store.layout import Results
 from perflab.store.store import listing
 from perflab.study import columns

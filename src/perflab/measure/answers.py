@@ -11,7 +11,7 @@ import numpy as np
 
 from perflab.errors import LabError
 from perflab.measure.child.answer import Answer, Parts
-from perflab.measure.plan import Plan, other_labels
+from perflab.plan.plan import Plan, other_labels
 from perflab.study.names import describe
 from perflab.study.schema import Check
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from perflab import stats
 from perflab.measure.answers import Judge, Reference
-from perflab.measure.plan import Plan, Point
+from perflab.plan.plan import Plan, Point
 from perflab.store.store import Launch
 from perflab.study.schema import Method
 

@@ -14,8 +14,8 @@ from perflab.environment import THREAD_VARIABLES, exported_environment
 from perflab.errors import LabError
 from perflab.measure import mpi
 from perflab.measure.child.rank import pinning
-from perflab.measure.plan import Plan, Point
 from perflab.measure.turns import INSIDE_A_TURN
+from perflab.plan.plan import Plan, Point
 from perflab.study import template
 from perflab.study.config import read_config
 from perflab.study.secrets import reveal, secrets_of

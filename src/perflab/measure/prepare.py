@@ -13,7 +13,7 @@ from perflab.measure.identity import keys
 from perflab.measure.identity.dependencies import Finder, Found
 from perflab.measure.invocation import Invocation
 from perflab.measure.launcher import Launcher
-from perflab.measure.plan import Plan
+from perflab.plan.plan import Plan
 from perflab.store.layout import Results
 from perflab.store.store import Context
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perflab.measure.evidence import Evidence, deciding_metrics
-from perflab.measure.plan import Point
+from perflab.plan.plan import Point
 from perflab.study.schema import Method
 
 

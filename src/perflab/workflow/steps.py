@@ -26,8 +26,8 @@ def detect(results: Results, site: str = "", request: str = "{}") -> None:
 def calibrate(results: Results, cores: str, site: str = "") -> None:
     from perflab.measure import calibration, measuring, prepare
     from perflab.measure.launcher import Launcher
-    from perflab.measure.plan import make_plan
     from perflab.measure.records import Records
+    from perflab.plan.plan import make_plan
     from perflab.store.store import Writer
     from perflab.workflow.cluster import require_same_nodes
 
@@ -48,7 +48,7 @@ def calibrate(results: Results, cores: str, site: str = "") -> None:
 
 def plan(results: Results, study: str, config: str, sites: str = '{"": ""}') -> None:
     """`sites` are by node type."""
-    from perflab.measure.plan import make_plan
+    from perflab.plan.plan import make_plan
     from perflab.study.config import read_config
 
     (definition,) = (definition for definition in read_config(Path(config))[1] if definition.name == study)
@@ -62,8 +62,8 @@ def plan(results: Results, study: str, config: str, sites: str = '{"": ""}') -> 
 def prepare(results: Results, study: str, cores: str, surroundings: str, part: str = "") -> None:
     from perflab.measure import measuring, prepare
     from perflab.measure.launcher import Launcher
-    from perflab.measure.plan import Plan
     from perflab.measure.records import Records
+    from perflab.plan.plan import Plan
     from perflab.workflow.cluster import require_same_nodes
 
     plan = Plan.read(results.plan(study)).of(part)

@@ -13,7 +13,7 @@ from perflab.hardware.record import machine_class
 from perflab.measure.identity.dependencies import Finder, Found
 from perflab.measure.invocation import Invocation, inherited_environment, overruled_variables
 from perflab.measure.outcome import patterns
-from perflab.measure.plan import Plan, Point
+from perflab.plan.plan import Plan, Point
 from perflab.store.store import Context
 from perflab.study.rules import source_files
 from perflab.study.schema import Method

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from perflab.files import read_json, write_json
-from perflab.measure.placing import Placer
+from perflab.plan.placing import Placer
 from perflab.store.layout import suffix
 from perflab.study import template
 from perflab.study.config import Definition

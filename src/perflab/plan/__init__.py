@@ -1,0 +1,1 @@
+"""A study's points on a machine, with their placements and the points that they are compared with."""
