@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import perflab
-from perflab.measure import invocation, load
+from perflab.launch import invocation, load
 from perflab.store.layout import Results
 from perflab.workflow import steps
 

@@ -3,7 +3,7 @@ import textwrap
 import pytest
 from bench import ROOT
 
-from perflab.measure.child.worker import load
+from perflab.launch.child.worker import load
 from perflab.races.check import check
 
 HEAD = """

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from perflab.launch.child.answer import Answer, answer_of
 from perflab.measure.answers import Judge, Reference
-from perflab.measure.child.answer import Answer, answer_of
 from perflab.study.schema import Check
 
 

@@ -12,13 +12,13 @@ from perflab.analysis.summary import quantities
 from perflab.errors import LabError
 from perflab.files import file_digest, stamp
 from perflab.hardware.record import detect
+from perflab.launch.invocation import Invocation
+from perflab.launch.launcher import Launcher
+from perflab.launch.turns import turn
 from perflab.measure.evidence import Evidence
-from perflab.measure.invocation import Invocation
-from perflab.measure.launcher import Launcher
 from perflab.measure.measuring import invocations, measure
 from perflab.measure.prepare import Prepared, Setup
 from perflab.measure.records import Records
-from perflab.measure.turns import turn
 from perflab.store.layout import Results
 from perflab.store.store import Writer
 

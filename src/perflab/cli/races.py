@@ -5,7 +5,7 @@ import os
 import re
 
 from perflab.errors import LabError
-from perflab.measure.child.worker import load
+from perflab.launch.child.worker import load
 
 _THREADS = "16"  # that the checked code is told it has, whatever the machine
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perflab.errors import LabError
-from perflab.measure.child.answer import Answer, Parts
+from perflab.launch.child.answer import Answer, Parts
 from perflab.plan.plan import Plan, other_labels
 from perflab.study.names import describe
 from perflab.study.schema import Check

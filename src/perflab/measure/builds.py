@@ -10,11 +10,11 @@ from pathlib import Path
 
 from perflab.errors import LabError
 from perflab.files import digest, read_json, stamp, write_json
+from perflab.launch.invocation import Invocation
+from perflab.launch.launcher import Launcher
 from perflab.measure.identity.dependencies import COMPILED, Finder, Found
 from perflab.measure.identity.git import revisions
 from perflab.measure.identity.keys import inherited
-from perflab.measure.invocation import Invocation
-from perflab.measure.launcher import Launcher
 from perflab.store.layout import Results
 from perflab.study import template
 from perflab.study.names import describe

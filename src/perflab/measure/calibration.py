@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from perflab import stats
-from perflab.measure.invocation import Invocation
+from perflab.launch.invocation import Invocation
 from perflab.measure.records import Records
 from perflab.store.layout import Results
 from perflab.study.config import CALIBRATION, Definition

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from perflab.errors import LabError
 from perflab.files import file_digest, stamp
+from perflab.launch.invocation import Invocation
 from perflab.measure.identity.dependencies import spellings
 from perflab.measure.identity.keys import named_words
-from perflab.measure.invocation import Invocation
 from perflab.measure.prepare import Prepared, Setup
 
 

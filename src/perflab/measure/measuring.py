@@ -5,12 +5,12 @@ import os
 import time
 from contextlib import closing
 
-from perflab.measure.accesses import Accesses
-from perflab.measure.child.answer import Answer
+from perflab.launch.accesses import Accesses
+from perflab.launch.child.answer import Answer
+from perflab.launch.invocation import Invocation
+from perflab.launch.launcher import Launcher
 from perflab.measure.evidence import BAD
 from perflab.measure.guard import Guard, contents, edited, overwritten
-from perflab.measure.invocation import Invocation
-from perflab.measure.launcher import Launcher
 from perflab.measure.prepare import exe_path
 from perflab.measure.records import Records
 from perflab.measure.rounds import open_points, run_rounds

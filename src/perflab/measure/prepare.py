@@ -7,12 +7,12 @@ from typing import Any
 
 from perflab.errors import LabError
 from perflab.files import digest, read_json, write_json
-from perflab.measure import mpi
+from perflab.launch import mpi
+from perflab.launch.invocation import Invocation
+from perflab.launch.launcher import Launcher
 from perflab.measure.builds import Build, build_all
 from perflab.measure.identity import keys
 from perflab.measure.identity.dependencies import Finder, Found
-from perflab.measure.invocation import Invocation
-from perflab.measure.launcher import Launcher
 from perflab.plan.plan import Plan
 from perflab.store.layout import Results
 from perflab.store.store import Context

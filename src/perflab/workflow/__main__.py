@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 from perflab.errors import LabError, log_to_terminal, one_line
-from perflab.measure.child.processes import signal_when_orphaned
-from perflab.measure.turns import turn
+from perflab.launch.child.processes import signal_when_orphaned
+from perflab.launch.turns import turn
 from perflab.store.layout import Results
 from perflab.workflow import steps
 

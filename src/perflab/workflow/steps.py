@@ -24,8 +24,8 @@ def detect(results: Results, site: str = "", request: str = "{}") -> None:
 
 
 def calibrate(results: Results, cores: str, site: str = "") -> None:
+    from perflab.launch.launcher import Launcher
     from perflab.measure import calibration, measuring, prepare
-    from perflab.measure.launcher import Launcher
     from perflab.measure.records import Records
     from perflab.plan.plan import make_plan
     from perflab.store.store import Writer
@@ -60,8 +60,8 @@ def plan(results: Results, study: str, config: str, sites: str = '{"": ""}') -> 
 
 
 def prepare(results: Results, study: str, cores: str, surroundings: str, part: str = "") -> None:
+    from perflab.launch.launcher import Launcher
     from perflab.measure import measuring, prepare
-    from perflab.measure.launcher import Launcher
     from perflab.measure.records import Records
     from perflab.plan.plan import Plan
     from perflab.workflow.cluster import require_same_nodes
@@ -84,8 +84,8 @@ def measure(
     results: Results, study: str, cores: str, site: str = "", part: str = "", shard: str = "", run: str = ""
 ) -> None:
     """`run` names the invocation, which the shards of a part share."""
+    from perflab.launch.launcher import Launcher
     from perflab.measure import calibration, measuring
-    from perflab.measure.launcher import Launcher
     from perflab.measure.records import Records, count_bad
     from perflab.measure.stopping import WHOLE, Shard
     from perflab.store.store import Writer, listing

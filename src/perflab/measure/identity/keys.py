@@ -10,9 +10,9 @@ from typing import Any
 from perflab.environment import secrets_in
 from perflab.files import digest
 from perflab.hardware.record import machine_class
+from perflab.launch.invocation import Invocation, inherited_environment, overruled_variables
+from perflab.launch.outcome import patterns
 from perflab.measure.identity.dependencies import Finder, Found
-from perflab.measure.invocation import Invocation, inherited_environment, overruled_variables
-from perflab.measure.outcome import patterns
 from perflab.plan.plan import Plan, Point
 from perflab.store.store import Context
 from perflab.study.rules import source_files

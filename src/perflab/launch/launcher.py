@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from perflab.environment import Scrubber, secrets_in
-from perflab.measure.invocation import Invocation, inherited_environment
-from perflab.measure.load import LoadMonitor
-from perflab.measure.outcome import LINGER, BadLaunch, interpret, patterns, require_success
-from perflab.measure.output import Output
-from perflab.measure.spawning import Spawner, SpawnerLost, child_command
+from perflab.launch.invocation import Invocation, inherited_environment
+from perflab.launch.load import LoadMonitor
+from perflab.launch.outcome import LINGER, BadLaunch, interpret, patterns, require_success
+from perflab.launch.output import Output
+from perflab.launch.spawning import Spawner, SpawnerLost, child_command
 from perflab.store.layout import Results
 from perflab.store.store import VALUE, Launch
 from perflab.study.secrets import reveal

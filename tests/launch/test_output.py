@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perflab.environment import Scrubber
-from perflab.measure import output as module
-from perflab.measure.numbers import captured, cut_number
-from perflab.measure.output import Output
+from perflab.launch import output as module
+from perflab.launch.numbers import captured, cut_number
+from perflab.launch.output import Output
 
 
 def fed(folder, *pieces):

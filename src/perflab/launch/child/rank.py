@@ -11,8 +11,8 @@ import time
 
 from perflab.binding.launchers import this_rank
 from perflab.binding.request import BindError
-from perflab.measure.child import processes
-from perflab.measure.child.spawner import spawn
+from perflab.launch.child import processes
+from perflab.launch.child.spawner import spawn
 
 
 def pinning(cpus: str, with_openmp: bool) -> dict[str, str]:

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from perflab.case import Skip
-from perflab.measure.child import processes
-from perflab.measure.child.timing import WrongAnswer, time_function
+from perflab.launch.child import processes
+from perflab.launch.child.timing import WrongAnswer, time_function
 
 _HARMLESS_THREADS = ("jemalloc_bg_thd\n",)  # PyArrow's allocator, which is made to survive a fork
 

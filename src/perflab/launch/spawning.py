@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import perflab
-from perflab.measure import turns
-from perflab.measure.output import Output
+from perflab.launch import turns
+from perflab.launch.output import Output
 
 _PIPE_SIZE = 1 << 20
 _NAP = 2  # ms in which a trickle of output may collect: waking for each line would disturb the launch
@@ -24,7 +24,7 @@ _NAP = 2  # ms in which a trickle of output may collect: waking for each line wo
 def child_command(module: str, bare: bool) -> list[str]:
     """Runs `main` of a module of `child`. Bare, it starts in half the time and memory, without site-packages."""
     root = str(Path(perflab.__file__).parent.parent)
-    code = f"import sys; sys.path.append({root!r}); from perflab.measure.child.{module} import main; main()"
+    code = f"import sys; sys.path.append({root!r}); from perflab.launch.child.{module} import main; main()"
     return [sys.executable, *(["-I", "-S"] if bare else ["-P"]), "-c", code]
 
 

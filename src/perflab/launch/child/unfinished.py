@@ -11,7 +11,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from perflab.measure.child import processes
+from perflab.launch.child import processes
 
 _LOOKED_AT = 100  # items of a returned container
 _WINDING_DOWN = 0.002  # seconds that a thread or a process may take to end once its work is done

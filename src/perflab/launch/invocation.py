@@ -12,9 +12,9 @@ from pathlib import Path
 
 from perflab.environment import THREAD_VARIABLES, exported_environment
 from perflab.errors import LabError
-from perflab.measure import mpi
-from perflab.measure.child.rank import pinning
-from perflab.measure.turns import INSIDE_A_TURN
+from perflab.launch import mpi
+from perflab.launch.child.rank import pinning
+from perflab.launch.turns import INSIDE_A_TURN
 from perflab.plan.plan import Plan, Point
 from perflab.study import template
 from perflab.study.config import read_config

@@ -13,8 +13,8 @@ from bench import is_running
 
 from perflab import Case
 from perflab.errors import LabError
-from perflab.measure import launcher
-from perflab.measure.child import timing
+from perflab.launch import launcher
+from perflab.launch.child import timing
 from perflab.study.template import arguments
 
 ONCE = "sampling: {max_launches: 1, warmup: 0}"

@@ -13,7 +13,7 @@ import signal
 import sys
 import time
 
-from perflab.measure.child import processes
+from perflab.launch.child import processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def main() -> None:
 def _serve(requests: BinaryIO, replies: BinaryIO, descriptors: list[int], target: list[str]) -> None:
     fork = None
     if target:
-        from perflab.measure.child.worker import forker
+        from perflab.launch.child.worker import forker
 
         processes.signal_when_orphaned(signal.SIGKILL)
         fork = forker(target[0], descriptors)

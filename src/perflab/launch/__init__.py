@@ -1,0 +1,1 @@
+"""How one launch of a command or a function is started, watched and understood."""
