@@ -17,8 +17,8 @@ from perflab.launch.launcher import Launcher
 from perflab.launch.turns import turn
 from perflab.measure.evidence import Evidence
 from perflab.measure.measuring import invocations, measure
-from perflab.measure.prepare import Prepared, Setup
 from perflab.measure.records import Records
+from perflab.prepare.prepare import Prepared, Setup
 from perflab.store.layout import Results
 from perflab.store.store import Writer
 

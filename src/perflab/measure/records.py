@@ -8,9 +8,9 @@ from typing import Any
 from perflab.files import digest
 from perflab.measure.answers import Judge
 from perflab.measure.evidence import BAD, Evidence, weigh
-from perflab.measure.identity.keys import point_parts
-from perflab.measure.prepare import Prepared, Setup
 from perflab.plan.plan import Plan
+from perflab.prepare.identity.keys import point_parts
+from perflab.prepare.prepare import Prepared, Setup
 from perflab.store.layout import Results
 from perflab.store.store import Launch, Stored, read_store, without
 

@@ -18,8 +18,8 @@ from perflab.environment import save_thread_variables
 from perflab.errors import LabError, log_to_terminal, one_line, suggest
 from perflab.files import digest, file_digest
 from perflab.launch.turns import wait_for
-from perflab.measure.identity.keys import surroundings
 from perflab.plan.plan import make_plan
+from perflab.prepare.identity.keys import surroundings
 from perflab.store.layout import Results
 from perflab.study.config import Definition, read_config
 from perflab.workflow.environments import environment_of

@@ -25,9 +25,10 @@ def detect(results: Results, site: str = "", request: str = "{}") -> None:
 
 def calibrate(results: Results, cores: str, site: str = "") -> None:
     from perflab.launch.launcher import Launcher
-    from perflab.measure import calibration, measuring, prepare
+    from perflab.measure import calibration, measuring
     from perflab.measure.records import Records
     from perflab.plan.plan import make_plan
+    from perflab.prepare import prepare
     from perflab.store.store import Writer
     from perflab.workflow.cluster import require_same_nodes
 
@@ -61,9 +62,10 @@ def plan(results: Results, study: str, config: str, sites: str = '{"": ""}') -> 
 
 def prepare(results: Results, study: str, cores: str, surroundings: str, part: str = "") -> None:
     from perflab.launch.launcher import Launcher
-    from perflab.measure import measuring, prepare
+    from perflab.measure import measuring
     from perflab.measure.records import Records
     from perflab.plan.plan import Plan
+    from perflab.prepare import prepare
     from perflab.workflow.cluster import require_same_nodes
 
     plan = Plan.read(results.plan(study)).of(part)

@@ -12,7 +12,7 @@ from pathlib import Path
 from perflab.errors import LabError
 from perflab.files import digest, file_digest, read_json, stamp, write_json
 from perflab.launch.invocation import Invocation, is_python
-from perflab.measure.identity import imports
+from perflab.prepare.identity import imports
 from perflab.store.layout import Results
 from perflab.study import template
 from perflab.study.rules import source_files

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from perflab.launch.invocation import Invocation
-from perflab.measure.identity.dependencies import Finder
+from perflab.prepare.identity.dependencies import Finder
 
 _MOVE_WITH_A_REF = "HEAD", "packed-refs", "refs/heads", "refs/tags", "logs/HEAD", "FETCH_HEAD"
 

@@ -10,10 +10,10 @@ from perflab.files import digest, read_json, write_json
 from perflab.launch import mpi
 from perflab.launch.invocation import Invocation
 from perflab.launch.launcher import Launcher
-from perflab.measure.builds import Build, build_all
-from perflab.measure.identity import keys
-from perflab.measure.identity.dependencies import Finder, Found
 from perflab.plan.plan import Plan
+from perflab.prepare.builds import Build, build_all
+from perflab.prepare.identity import keys
+from perflab.prepare.identity.dependencies import Finder, Found
 from perflab.store.layout import Results
 from perflab.store.store import Context
 

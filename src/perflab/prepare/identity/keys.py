@@ -12,8 +12,8 @@ from perflab.files import digest
 from perflab.hardware.record import machine_class
 from perflab.launch.invocation import Invocation, inherited_environment, overruled_variables
 from perflab.launch.outcome import patterns
-from perflab.measure.identity.dependencies import Finder, Found
 from perflab.plan.plan import Plan, Point
+from perflab.prepare.identity.dependencies import Finder, Found
 from perflab.store.store import Context
 from perflab.study.rules import source_files
 from perflab.study.schema import Method

@@ -12,9 +12,9 @@ from perflab.errors import LabError
 from perflab.files import digest, read_json, stamp, write_json
 from perflab.launch.invocation import Invocation
 from perflab.launch.launcher import Launcher
-from perflab.measure.identity.dependencies import COMPILED, Finder, Found
-from perflab.measure.identity.git import revisions
-from perflab.measure.identity.keys import inherited
+from perflab.prepare.identity.dependencies import COMPILED, Finder, Found
+from perflab.prepare.identity.git import revisions
+from perflab.prepare.identity.keys import inherited
 from perflab.store.layout import Results
 from perflab.study import template
 from perflab.study.names import describe

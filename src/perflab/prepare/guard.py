@@ -6,9 +6,9 @@ from pathlib import Path
 from perflab.errors import LabError
 from perflab.files import file_digest, stamp
 from perflab.launch.invocation import Invocation
-from perflab.measure.identity.dependencies import spellings
-from perflab.measure.identity.keys import named_words
-from perflab.measure.prepare import Prepared, Setup
+from perflab.prepare.identity.dependencies import spellings
+from perflab.prepare.identity.keys import named_words
+from perflab.prepare.prepare import Prepared, Setup
 
 
 class Guard:
