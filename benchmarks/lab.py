@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import perflab
-from perflab.measure.records import Records
+from perflab.sampling.records import Records
 from perflab.store.layout import Results
 from perflab.store.store import Launch, Writer
 

@@ -7,12 +7,12 @@ from perflab.analysis.summary import Summary
 from perflab.analysis.writing import write_tables
 from perflab.hardware.processor import this_machine
 from perflab.hardware.record import detect
-from perflab.measure.records import Records
-from perflab.measure.rounds import run_rounds
-from perflab.measure.stopping import WHOLE
 from perflab.plan.plan import make_plan
 from perflab.prepare.builds import Build
 from perflab.prepare.prepare import Prepared, Setup
+from perflab.sampling.records import Records
+from perflab.sampling.rounds import run_rounds
+from perflab.sampling.stopping import WHOLE
 from perflab.store.store import Launch, Writer
 from perflab.study.config import read_config
 

@@ -15,10 +15,10 @@ from perflab.hardware.record import detect
 from perflab.launch.invocation import Invocation
 from perflab.launch.launcher import Launcher
 from perflab.launch.turns import turn
-from perflab.measure.evidence import Evidence
 from perflab.measure.measuring import invocations, measure
-from perflab.measure.records import Records
 from perflab.prepare.prepare import Prepared, Setup
+from perflab.sampling.evidence import Evidence
+from perflab.sampling.records import Records
 from perflab.store.layout import Results
 from perflab.store.store import Writer
 

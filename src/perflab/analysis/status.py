@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
-from perflab.measure.records import Records
-from perflab.measure.stopping import launches_wanted
 from perflab.plan.plan import Plan, make_plan
 from perflab.prepare.identity.keys import differences
 from perflab.prepare.prepare import prepare
+from perflab.sampling.records import Records
+from perflab.sampling.stopping import launches_wanted
 from perflab.store.layout import Results
 from perflab.store.store import without
 from perflab.study.config import Definition

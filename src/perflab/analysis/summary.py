@@ -8,9 +8,9 @@ from typing import Any
 
 from perflab import stats
 from perflab.hardware.machine import format_list
-from perflab.measure.evidence import Evidence, deciding_metrics, samples
-from perflab.measure.records import Records, count_bad
 from perflab.plan.plan import Plan
+from perflab.sampling.evidence import Evidence, deciding_metrics, samples
+from perflab.sampling.records import Records, count_bad
 from perflab.store.store import VALUE
 from perflab.study import columns, units
 from perflab.study.names import describe

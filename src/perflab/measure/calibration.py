@@ -6,7 +6,7 @@ from typing import Any
 
 from perflab import stats
 from perflab.launch.invocation import Invocation
-from perflab.measure.records import Records
+from perflab.sampling.records import Records
 from perflab.store.layout import Results
 from perflab.study.config import CALIBRATION, Definition
 from perflab.study.schema import Study

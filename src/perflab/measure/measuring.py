@@ -9,12 +9,12 @@ from perflab.launch.accesses import Accesses
 from perflab.launch.child.answer import Answer
 from perflab.launch.invocation import Invocation
 from perflab.launch.launcher import Launcher
-from perflab.measure.evidence import BAD
-from perflab.measure.records import Records
-from perflab.measure.rounds import open_points, run_rounds
-from perflab.measure.stopping import WHOLE, Shard
 from perflab.prepare.guard import Guard, contents, edited, overwritten
 from perflab.prepare.prepare import exe_path
+from perflab.sampling.evidence import BAD
+from perflab.sampling.records import Records
+from perflab.sampling.rounds import open_points, run_rounds
+from perflab.sampling.stopping import WHOLE, Shard
 from perflab.store.layout import Results
 from perflab.store.store import Launch, Writer
 from perflab.study.grid import MEANINGFUL

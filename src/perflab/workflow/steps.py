@@ -26,9 +26,9 @@ def detect(results: Results, site: str = "", request: str = "{}") -> None:
 def calibrate(results: Results, cores: str, site: str = "") -> None:
     from perflab.launch.launcher import Launcher
     from perflab.measure import calibration, measuring
-    from perflab.measure.records import Records
     from perflab.plan.plan import make_plan
     from perflab.prepare import prepare
+    from perflab.sampling.records import Records
     from perflab.store.store import Writer
     from perflab.workflow.cluster import require_same_nodes
 
@@ -63,9 +63,9 @@ def plan(results: Results, study: str, config: str, sites: str = '{"": ""}') -> 
 def prepare(results: Results, study: str, cores: str, surroundings: str, part: str = "") -> None:
     from perflab.launch.launcher import Launcher
     from perflab.measure import measuring
-    from perflab.measure.records import Records
     from perflab.plan.plan import Plan
     from perflab.prepare import prepare
+    from perflab.sampling.records import Records
     from perflab.workflow.cluster import require_same_nodes
 
     plan = Plan.read(results.plan(study)).of(part)
@@ -88,8 +88,8 @@ def measure(
     """`run` names the invocation, which the shards of a part share."""
     from perflab.launch.launcher import Launcher
     from perflab.measure import calibration, measuring
-    from perflab.measure.records import Records, count_bad
-    from perflab.measure.stopping import WHOLE, Shard
+    from perflab.sampling.records import Records, count_bad
+    from perflab.sampling.stopping import WHOLE, Shard
     from perflab.store.store import Writer, listing
     from perflab.workflow.cluster import require_same_nodes
 
@@ -117,7 +117,7 @@ def measure(
 def reduce(results: Results, study: str) -> None:
     from perflab.analysis.summary import Summary
     from perflab.analysis.writing import write_tables
-    from perflab.measure.records import Records
+    from perflab.sampling.records import Records
 
     records = Records.read(results, study)
     cores = read_json(max(results.manifests(study), key=lambda path: path.stat().st_mtime))["cores"]

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from perflab.measure.evidence import Evidence, deciding_metrics
 from perflab.plan.plan import Point
+from perflab.sampling.evidence import Evidence, deciding_metrics
 from perflab.study.schema import Method
 
 

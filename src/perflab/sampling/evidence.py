@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from perflab import stats
-from perflab.measure.answers import Judge, Reference
 from perflab.plan.plan import Plan, Point
+from perflab.sampling.answers import Judge, Reference
 from perflab.store.store import Launch
 from perflab.study.schema import Method
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from perflab.files import digest
-from perflab.measure.answers import Judge
-from perflab.measure.evidence import BAD, Evidence, weigh
 from perflab.plan.plan import Plan
 from perflab.prepare.identity.keys import point_parts
 from perflab.prepare.prepare import Prepared, Setup
+from perflab.sampling.answers import Judge
+from perflab.sampling.evidence import BAD, Evidence, weigh
 from perflab.store.layout import Results
 from perflab.store.store import Launch, Stored, read_store, without
 

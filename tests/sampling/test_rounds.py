@@ -9,7 +9,7 @@ from bench import Bench
 from simulation import records_of, simulate
 
 from perflab.errors import LabError
-from perflab.measure.stopping import Shard
+from perflab.sampling.stopping import Shard
 from perflab.store.store import Launch
 
 MANY = f"n: {list(range(400))}"

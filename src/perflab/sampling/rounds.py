@@ -6,10 +6,10 @@ import textwrap
 from collections.abc import Callable
 from dataclasses import replace
 
-from perflab.measure.evidence import BAD, Evidence
-from perflab.measure.progress import Progress, duration
-from perflab.measure.records import Records
-from perflab.measure.stopping import WHOLE, Shard, bases, launches_wanted
+from perflab.sampling.evidence import BAD, Evidence
+from perflab.sampling.progress import Progress, duration
+from perflab.sampling.records import Records
+from perflab.sampling.stopping import WHOLE, Shard, bases, launches_wanted
 from perflab.store.store import Launch, Writer
 from perflab.study.names import describe
 

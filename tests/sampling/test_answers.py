@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from perflab.launch.child.answer import Answer, answer_of
-from perflab.measure.answers import Judge, Reference
+from perflab.sampling.answers import Judge, Reference
 from perflab.study.schema import Check
 
 
