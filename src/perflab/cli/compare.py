@@ -33,7 +33,7 @@ def print_comparison(old_folder: Path, new_folder: Path, form: str, rerun: bool,
     ]
     for study in studies:
         if rerun:
-            from perflab.analysis.rerun import rerun_changes
+            from perflab.lab.rerun import rerun_changes
 
             changes += rerun_changes(old, new, study)
         else:

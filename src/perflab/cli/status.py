@@ -4,8 +4,8 @@ from collections import Counter
 from pathlib import Path
 
 from perflab.analysis.printing import print_rows
-from perflab.analysis.status import study_status
 from perflab.hardware.record import detect
+from perflab.lab.status import study_status
 from perflab.workflow.lab import read_configs
 
 _MAX_ROWS = 200

@@ -24,8 +24,8 @@ def detect(results: Results, site: str = "", request: str = "{}") -> None:
 
 
 def calibrate(results: Results, cores: str, site: str = "") -> None:
+    from perflab.lab import calibration, measuring
     from perflab.launch.launcher import Launcher
-    from perflab.measure import calibration, measuring
     from perflab.plan.plan import make_plan
     from perflab.prepare import prepare
     from perflab.sampling.records import Records
@@ -61,8 +61,8 @@ def plan(results: Results, study: str, config: str, sites: str = '{"": ""}') -> 
 
 
 def prepare(results: Results, study: str, cores: str, surroundings: str, part: str = "") -> None:
+    from perflab.lab import measuring
     from perflab.launch.launcher import Launcher
-    from perflab.measure import measuring
     from perflab.plan.plan import Plan
     from perflab.prepare import prepare
     from perflab.sampling.records import Records
@@ -86,8 +86,8 @@ def measure(
     results: Results, study: str, cores: str, site: str = "", part: str = "", shard: str = "", run: str = ""
 ) -> None:
     """`run` names the invocation, which the shards of a part share."""
+    from perflab.lab import calibration, measuring
     from perflab.launch.launcher import Launcher
-    from perflab.measure import calibration, measuring
     from perflab.sampling.records import Records, count_bad
     from perflab.sampling.stopping import WHOLE, Shard
     from perflab.store.store import Writer, listing

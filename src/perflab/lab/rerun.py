@@ -12,10 +12,10 @@ from perflab.analysis.summary import quantities
 from perflab.errors import LabError
 from perflab.files import file_digest, stamp
 from perflab.hardware.record import detect
+from perflab.lab.measuring import invocations, measure
 from perflab.launch.invocation import Invocation
 from perflab.launch.launcher import Launcher
 from perflab.launch.turns import turn
-from perflab.measure.measuring import invocations, measure
 from perflab.prepare.prepare import Prepared, Setup
 from perflab.sampling.evidence import Evidence
 from perflab.sampling.records import Records

@@ -1,1 +1,0 @@
-"""Measuring: plans, identities, launches, rounds and the store."""
