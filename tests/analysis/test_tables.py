@@ -6,8 +6,8 @@ from matplotlib.image import imread
 
 import perflab
 from perflab.analysis.tables import read_table
-from perflab.analysis.terminal import print_study
 from perflab.errors import LabError
+from perflab.report.terminal import print_study
 from perflab.study.names import KINDS
 from perflab.workflow import steps
 

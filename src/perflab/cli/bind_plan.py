@@ -34,7 +34,7 @@ def print_plan(machine: Machine, plan: NodePlan, env: dict[str, str], options: d
     if "--json" in options:
         print(json.dumps({"ranks": records, "warnings": plan.warnings}, indent=2))
         return
-    from perflab.analysis.printing import print_rows
+    from perflab.report.printing import print_rows
 
     print_rows(
         [
@@ -51,8 +51,8 @@ def print_plan(machine: Machine, plan: NodePlan, env: dict[str, str], options: d
 
 
 def _draw(machine: Machine, plan: NodePlan, path: Path) -> None:
-    from perflab.analysis.figures.canvas import canvas
-    from perflab.analysis.figures.placement import placement_figure
+    from perflab.report.figures.canvas import canvas
+    from perflab.report.figures.placement import placement_figure
 
     if path.suffix not in (".png", ".svg", ".pdf"):
         raise BindError(BAD_INPUT, f"--figure {path}: the name must end in .png, .svg or .pdf")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from perflab.analysis.comparison import Change, judge, require_judged, shared_studies, stored_changes
 from perflab.analysis.differences import differences, require_finished
-from perflab.analysis.printing import plain, print_rows
-from perflab.analysis.wording import estimate
 from perflab.errors import LabError
+from perflab.report.printing import plain, print_rows
+from perflab.report.wording import estimate
 from perflab.spreadsheet import spreadsheet_rows
 from perflab.store.layout import Results
 from perflab.study.schema import parse_share

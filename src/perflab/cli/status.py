@@ -3,9 +3,9 @@
 from collections import Counter
 from pathlib import Path
 
-from perflab.analysis.printing import print_rows
 from perflab.hardware.record import detect
 from perflab.lab.status import study_status
+from perflab.report.printing import print_rows
 from perflab.workflow.lab import read_configs
 
 _MAX_ROWS = 200

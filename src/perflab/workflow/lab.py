@@ -236,7 +236,7 @@ class Lab:
     def finish(self) -> None:
         """Prints the summaries that this run made, and fails it if a point is bad."""
         from perflab.analysis.tables import read_table
-        from perflab.analysis.terminal import print_study
+        from perflab.report.terminal import print_study
 
         def is_new(path: Path) -> bool:
             return path.exists() and path.stat().st_mtime >= self._started

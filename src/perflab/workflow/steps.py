@@ -127,8 +127,8 @@ def reduce(results: Results, study: str) -> None:
 
 def figure(results: Results, study: str, name: str, options: str = "null") -> None:
     """Without `options` from a config, those that the study was reduced with."""
-    from perflab.analysis.figures.drawing import draw
     from perflab.analysis.tables import read_table
+    from perflab.report.figures.drawing import draw
 
     table, given = read_table(results, study), json.loads(options)
     paths = [results.figure(study, name, ending) for ending in ("png", "svg")]
@@ -137,7 +137,7 @@ def figure(results: Results, study: str, name: str, options: str = "null") -> No
 
 
 def report(results: Results, *studies: str) -> None:
-    from perflab.analysis.report.page import write_report
+    from perflab.report.page import write_report
 
     write_report(results, studies)
     log.debug(f"wrote {results.report}")

@@ -2,9 +2,9 @@
 
 import re
 
-from perflab.analysis import wording
-from perflab.analysis.printing import console, plain, print_rows
 from perflab.analysis.tables import StudyTable
+from perflab.report import wording
+from perflab.report.printing import console, plain, print_rows
 from perflab.study.names import describe
 
 _MAX_ROWS = 40

@@ -8,11 +8,11 @@ from matplotlib.collections import PatchCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
-from perflab.analysis.figures.arrangement import Options
-from perflab.analysis.figures.canvas import COLOURS, notice
 from perflab.analysis.tables import StudyTable
 from perflab.binding.planner import Placement
 from perflab.hardware.machine import NO_NODE, Core, Machine, Site, format_list
+from perflab.report.figures.arrangement import Options
+from perflab.report.figures.canvas import COLOURS, notice
 
 _RANK_COLOURS = (*COLOURS[:6], "#8C6D31", "#7F7F7F")
 _IDLE = "#EEEEEE"

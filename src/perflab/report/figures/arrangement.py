@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from perflab.analysis.figures.canvas import columns_for
 from perflab.analysis.tables import Row, StudyTable
+from perflab.report.figures.canvas import columns_for
 from perflab.study.names import describe
 
 MAX_PANELS, MAX_COLOURS, MAX_STYLES, MAX_CATEGORIES = 12, 8, 4, 40

@@ -5,10 +5,10 @@ import statistics
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from perflab.analysis import wording
-from perflab.analysis.figures.arrangement import MAX_PANELS, Options
-from perflab.analysis.figures.canvas import COLOURS, caption, notice, panels
 from perflab.analysis.tables import StudyTable
+from perflab.report import wording
+from perflab.report.figures.arrangement import MAX_PANELS, Options
+from perflab.report.figures.canvas import COLOURS, caption, notice, panels
 
 _MAX_SAMPLES = 60  # of a launch: its quantiles stand in for more
 

@@ -4,9 +4,9 @@ import shutil
 import pytest
 from simulation import reduce_simulated
 
-from perflab.analysis.report.findings import findings
 from perflab.analysis.tables import read_table
 from perflab.errors import LabError
+from perflab.report.findings import findings
 from perflab.store.store import Launch
 from perflab.study.config import read_config
 from perflab.workflow import steps

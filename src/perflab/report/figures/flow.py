@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from perflab.analysis.figures.arrangement import Options
-from perflab.analysis.figures.canvas import caption, notice, panels
 from perflab.analysis.tables import StudyTable
+from perflab.report.figures.arrangement import Options
+from perflab.report.figures.canvas import caption, notice, panels
 
 _MAX_PANELS = 6
 

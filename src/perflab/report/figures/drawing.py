@@ -7,12 +7,12 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from perflab.analysis.figures.arrangement import Options
-from perflab.analysis.figures.canvas import canvas, notice
-from perflab.analysis.figures.charts import CHARTS
-from perflab.analysis.figures.plotting import plot
 from perflab.analysis.tables import StudyTable
 from perflab.errors import LabError, suggest
+from perflab.report.figures.arrangement import Options
+from perflab.report.figures.canvas import canvas, notice
+from perflab.report.figures.charts import CHARTS
+from perflab.report.figures.plotting import plot
 from perflab.study.names import KINDS
 
 

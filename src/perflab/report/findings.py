@@ -4,8 +4,9 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from perflab.analysis import laws, wording
+from perflab.analysis import laws
 from perflab.analysis.tables import Row, StudyTable
+from perflab.report import wording
 from perflab.study.names import SCALED, describe
 
 _MAX_LISTED = 3

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from perflab.analysis.figures.arrangement import Arrangement, Options, arrange
-from perflab.analysis.figures.canvas import COLOURS, MARKERS, caption, label_categories, panels, wrapped
 from perflab.analysis.tables import Row, StudyTable
+from perflab.report.figures.arrangement import Arrangement, Options, arrange
+from perflab.report.figures.canvas import COLOURS, MARKERS, caption, label_categories, panels, wrapped
 from perflab.study.names import SCALED
 
 _DASHES = "-", "--", "-.", (0, (4, 1, 1, 1, 1, 1))

@@ -8,11 +8,11 @@ from typing import Any
 
 import jinja2
 
-from perflab.analysis import wording
-from perflab.analysis.report.findings import findings
 from perflab.analysis.tables import NOTICE, Row, StudyTable, read_table
 from perflab.files import read_json, replacing
 from perflab.hardware.record import advice, describe
+from perflab.report import wording
+from perflab.report.findings import findings
 from perflab.store.layout import Results
 from perflab.timers.model import THREAD
 

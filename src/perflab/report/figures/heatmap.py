@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from perflab.analysis import wording
-from perflab.analysis.figures.arrangement import MAX_CATEGORIES, Options
-from perflab.analysis.figures.canvas import caption, label_categories, notice, panels, wrapped
 from perflab.analysis.tables import Row, StudyTable
+from perflab.report import wording
+from perflab.report.figures.arrangement import MAX_CATEGORIES, Options
+from perflab.report.figures.canvas import caption, label_categories, notice, panels, wrapped
 from perflab.study.names import describe
 
 _MAX_PANELS, _MAX_NUMBERED = 6, 20

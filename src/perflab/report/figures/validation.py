@@ -4,10 +4,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from perflab.analysis import wording
-from perflab.analysis.figures.arrangement import MAX_PANELS, Options
-from perflab.analysis.figures.canvas import COLOURS, MARKERS, caption, notice, panels, wrapped
 from perflab.analysis.tables import StudyTable
+from perflab.report import wording
+from perflab.report.figures.arrangement import MAX_PANELS, Options
+from perflab.report.figures.canvas import COLOURS, MARKERS, caption, notice, panels, wrapped
 
 _CONVERGENCE = "error by resolution"
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from perflab.analysis import wording
-from perflab.analysis.figures.arrangement import Options
-from perflab.analysis.figures.canvas import COLOURS, notice, wrapped
 from perflab.analysis.laws import scaling_groups, workers
 from perflab.analysis.tables import Row, StudyTable
+from perflab.report import wording
+from perflab.report.figures.arrangement import Options
+from perflab.report.figures.canvas import COLOURS, notice, wrapped
 from perflab.study.names import describe
 from perflab.timers.model import REGION
 

@@ -3,10 +3,11 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from perflab.analysis import laws, wording
-from perflab.analysis.figures.arrangement import MAX_PANELS, Options
-from perflab.analysis.figures.canvas import COLOURS, caption, notice, panels
+from perflab.analysis import laws
 from perflab.analysis.tables import StudyTable
+from perflab.report import wording
+from perflab.report.figures.arrangement import MAX_PANELS, Options
+from perflab.report.figures.canvas import COLOURS, caption, notice, panels
 
 
 def figure(table: StudyTable, options: Options) -> Figure:

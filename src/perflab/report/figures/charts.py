@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from perflab.analysis import wording
-from perflab.analysis.figures.arrangement import Options
-from perflab.analysis.figures.plotting import Chart, Estimate
 from perflab.analysis.tables import Row, StudyTable
+from perflab.report import wording
+from perflab.report.figures.arrangement import Options
+from perflab.report.figures.plotting import Chart, Estimate
 from perflab.study.names import SCALED, describe
 
 

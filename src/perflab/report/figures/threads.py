@@ -2,10 +2,10 @@
 
 from matplotlib.figure import Figure
 
-from perflab.analysis import wording
-from perflab.analysis.figures.arrangement import MAX_PANELS, Options
-from perflab.analysis.figures.canvas import COLOURS, caption, notice, panels
 from perflab.analysis.tables import StudyTable
+from perflab.report import wording
+from perflab.report.figures.arrangement import MAX_PANELS, Options
+from perflab.report.figures.canvas import COLOURS, caption, notice, panels
 from perflab.timers.model import THREAD
 
 
