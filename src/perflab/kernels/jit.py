@@ -1,6 +1,8 @@
 """How kernels are compiled, and where the compiled code is kept."""
 
 import os
+import stat
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -18,8 +20,38 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Numba notices an edit to a function's own file, but not to the file of one that it calls.
 _FOLDER = Path(__file__).parent
 SOURCES = digest([*map(file_digest, [*sorted(_FOLDER.rglob("*.py")), _FOLDER.parent / "timers/clock.py"])])
-_HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perflab"
-_CACHE = Path(numba.config.CACHE_DIR or _HOME) / SOURCES
+
+
+def _can_write(folder: Path) -> bool:
+    try:
+        folder.mkdir(0o775, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+
+
+def home_cache() -> Path | None:
+    """Returns the user's cache folder for perflab, or None if it cannot be written or is not the user's own.
+
+    Loading compiled code runs it, so nobody else may be able to put any there, even where HOME is /tmp.
+    """
+    bases = os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")
+    folder = next((Path(base, "perflab") for base in bases if os.path.isabs(base)), None)
+    if not folder or not _can_write(folder):
+        return None
+    status = folder.stat()
+    is_own = status.st_uid == os.geteuid() and not status.st_mode & stat.S_IWOTH
+    return folder if is_own and folder.parent.stat().st_uid in (0, os.geteuid()) else None
+
+
+def _cache_folder() -> str:
+    """Without a folder, each process compiles anew. Numba's own fallback would miss edits to other files."""
+    base = numba.config.CACHE_DIR or home_cache()
+    return str(Path(base, SOURCES)) if base and _can_write(Path(base, SOURCES)) else ""
+
+
+_CACHE = _cache_folder()
 
 _ONLY_PRANGE = {"numpy": False, "setitem": False, "reduction": False, "fusion": False}
 
@@ -29,9 +61,9 @@ if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
 
 
 def _compiled(function: Function, compiler: Any = numba.njit, **options: object) -> Function:
-    users, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
+    users, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
     try:
-        return cast(Function, compiler(cache=True, error_model="numpy", **options)(function))
+        return cast(Function, compiler(cache=bool(_CACHE), error_model="numpy", **options)(function))
     finally:
         numba.config.CACHE_DIR = users
 
