@@ -118,6 +118,7 @@ def test_a_new_lattice_is_at_rest():
         lambda: Lattice((4, 4, 4), scheme="GPUPackInfo_Streams"),
         lambda: Lattice((9, 9, 4), strategy="simpleOverlap", inner_outer_split=(1, 1, 2)),
         lambda: Lattice((4, 4, 4)).advance(-1),
+        lambda: Lattice((4, 4, 4), walls="y", lid=(0.1, 0, 0)).set_equilibrium(2.0, np.zeros(3)),
         lambda: Lattice((4, 4, 4)).set_equilibrium(np.ones((4, 4, 3)), np.zeros((4, 4, 4, 3))),
         lambda: Lattice((4, 4, 4)).set_equilibrium(np.zeros((4, 4, 4)), np.zeros((4, 4, 4, 3))),
         lambda: Lattice((4, 4, 4)).set_equilibrium(1.0, np.full((4, 4, 4, 3), np.nan)),

@@ -10,7 +10,7 @@ from perflab.kernels.histogram import HistogramBuilder
 from perflab.kernels.histogram.case import case as histogram
 from perflab.kernels.histogram.reference import Reference as Sums
 from perflab.kernels.histogram.reference import places
-from perflab.kernels.stencil import Lattice
+from perflab.kernels.stencil import DivergenceError, Lattice
 from perflab.kernels.stencil.case import case as stencil
 from perflab.kernels.stencil.reference import Reference
 from perflab.kernels.stencil.setup import GPU_SCHEMES
@@ -84,6 +84,14 @@ def test_a_case_passes_its_check(make):
     case = make()
     case.run()
     case.check()
+
+
+@pytest.mark.parametrize("precision", ["float64", "float16"])
+def test_a_diverged_flow_cannot_be_read(precision):
+    lattice = Lattice((4, 2, 2), device="cuda", gpu_block=(4, 2, 1), precision=precision, force=(0.9, 0, 0))
+    lattice.advance(3)
+    with pytest.raises(DivergenceError):
+        lattice.density()
 
 
 def test_an_impossible_launch_shape_is_skipped_with_the_reason():

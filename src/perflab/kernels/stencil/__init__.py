@@ -1,5 +1,6 @@
 """A lattice-Boltzmann stencil."""
 
 from perflab.kernels.stencil.lattice import Lattice
+from perflab.kernels.stencil.stability import DivergenceError
 
-__all__ = ["Lattice"]
+__all__ = ["DivergenceError", "Lattice"]

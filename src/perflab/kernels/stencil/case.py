@@ -114,9 +114,9 @@ def case(
         checks.require_reference(solver, flow, checked, precision, margin=checked * leaks)
 
     def inspect() -> Findings:
+        plane = checks.middle_plane(solver, flow, comm)
         if leaks:
             return Findings({})
-        plane = checks.middle_plane(solver, flow, comm)
         found = Findings(
             {}, case, picture=None if case == "periodic" else validation.picture(plane / flow.speed)
         )

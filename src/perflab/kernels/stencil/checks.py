@@ -12,6 +12,7 @@ from perflab.kernels.memory import Array
 from perflab.kernels.stencil import validation
 from perflab.kernels.stencil.flows import Flow, Window
 from perflab.kernels.stencil.lattice import Lattice
+from perflab.kernels.stencil.stability import DivergenceError
 
 _TRIALS = 5
 
@@ -23,6 +24,14 @@ class Solver(Protocol):
     def set_equilibrium(self, density: Array, velocity: Array) -> None: ...
     def advance(self, steps: int) -> None: ...
     def slabs(self) -> Iterator[tuple[Window, Array]]: ...
+
+
+def _stable_slabs(solver: Solver) -> Iterator[tuple[Window, Array]]:
+    """In a study, a flow that has diverged is a wrong answer, which gets no time."""
+    try:
+        yield from solver.slabs()
+    except DivergenceError as error:
+        raise AssertionError(str(error)) from None
 
 
 def _in_whole_box(solver: Solver, window: Window) -> Window:
@@ -41,30 +50,23 @@ def require_reference(solver: Solver, flow: Flow, steps: int, precision: str, ma
         else np.finfo(precision).eps
     )
     expected, tolerance = flow.expected(steps), epsilon * (20 + 3 * steps)
-    for window, found in solver.slabs():
+    for window, found in _stable_slabs(solver):
         inside = tuple(
             slice(max(0, margin - part.start), max(0, n - margin - part.start))
             for part, n in zip(window, solver.shape, strict=True)
         )
         errors = np.abs(found - expected(_in_whole_box(solver, window)))[inside]
         if not errors.max(initial=0) <= tolerance:
-            _require_sound(found)
             name = "density" if errors[..., 0].max() > tolerance else "velocity"
             raise AssertionError(
                 f"the {name} is off by {errors.max():.3g}, where rounding explains {tolerance:.3g}"
             )
 
 
-def _require_sound(moments: Array) -> None:
-    if not (moments[..., 0].min() > 0 and moments[..., 0].max() < 10 and np.abs(moments[..., 1:]).max() < 1):
-        raise AssertionError("the flow diverged; a lower omega or speed, or more cells, would keep it stable")
-
-
 def middle_plane(solver: Solver, flow: Flow, comm: Any) -> Array:
     """The velocity `[x, y, 2]` halfway along z of the whole box. Fails if the flow has diverged anywhere."""
     plane, middle = np.zeros((*flow.shape[:2], 2)), flow.shape[2] // 2
-    for window, moments in solver.slabs():
-        _require_sound(moments)
+    for window, moments in _stable_slabs(solver):
         xs, ys, zs = _in_whole_box(solver, window)
         if zs.start <= middle < zs.stop:
             plane[xs, ys] = moments[:, :, middle - zs.start, 1:3]

@@ -17,16 +17,19 @@ from perflab.kernels.stencil.blocked.engine import Blocked
 from perflab.kernels.stencil.engine import Engine
 from perflab.kernels.stencil.physics import COLLISIONS, STENCILS, Model
 from perflab.kernels.stencil.setup import CPU_SCHEMES, GPU_SCHEMES, LID_AXIS, STRATEGIES, Setup
+from perflab.kernels.stencil.stability import require_stable
 from perflab.kernels.stencil.stepwise.cpu import OnCpu
 
 VARIANTS = "tuned", "baseline"
 _SLAB = 1 << 19  # cells that are read at a time
+_DENSITY_RANGE = 0.1  # The density of a nearly incompressible flow stays this close to its mean.
 
 
 class Lattice:
     """A box of fluid, at rest with density 1 until `set_equilibrium` is called. docs/stencil.md has the arguments.
 
     With an mpi4py `comm`, `shape` and all arrays are those of this rank's block, and every call is collective.
+    Reading a flow that has diverged raises DivergenceError. `advance` does not look, so that it loses no time.
     """
 
     def __init__(
@@ -132,6 +135,8 @@ class Lattice:
         order = self.engine.layout.order
         rho = _grid("density", density, self.shape, above=0.0).transpose(order)
         u = _grid("velocity", velocity, (*self.shape, 3), above=-np.inf).transpose(*order, 3)
+        if any(self.engine.setup.lid):
+            _require_unit_density(float(rho.mean()), self.engine.setup.comm)
         with self._lock:
             self.engine.fill(rho, u)
             self._filled = True
@@ -160,10 +165,9 @@ class Lattice:
             thickness = max(1, _SLAB * length // math.prod(self.shape))
             for first in range(0, length, thickness):
                 box[order[0]] = range(first, min(length, first + thickness))
-                yield (
-                    tuple(slice(cells.start, cells.stop) for cells in box),
-                    engine.read(tuple(box)).transpose(*np.argsort(order), 3),
-                )
+                moments = engine.read(tuple(box)).transpose(*np.argsort(order), 3)
+                require_stable(moments, engine.setup.comm)
+                yield tuple(slice(cells.start, cells.stop) for cells in box), moments
 
     def _ready(self) -> Engine:
         if not self._filled:
@@ -187,6 +191,15 @@ def _scheme(scheme: str | None, strategy: str | None, on_gpu: bool, can_block: b
     if scheme == "deep" and not can_block:
         raise Unsuitable("deep halos are for the tuned variant with aa streaming")
     return scheme
+
+
+def _require_unit_density(mean: float, comm: Any) -> None:
+    """The lid hands over the momentum of a fluid of density 1, so it would drag another at the wrong speed."""
+    mean = comm.allreduce(mean) / comm.size if comm else mean
+    if abs(mean - 1) > _DENSITY_RANGE:
+        raise ValueError(
+            f"under a lid the mean density must be about 1, not {mean:.3g}; divide the density by its mean"
+        )
 
 
 def _vector(name: str, value: Any) -> tuple[float, ...]:

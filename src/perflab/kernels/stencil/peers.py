@@ -5,6 +5,7 @@ exchange of ghost layers that a periodic box needs, so only cells far enough fro
 """
 
 import itertools
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,14 +16,24 @@ import numpy as np
 
 from perflab.case import Skip
 from perflab.kernels.arguments import from_extra, is_cuda, one_of
-from perflab.kernels.jit import vector_bits
+from perflab.kernels.cache import cache_path
+from perflab.kernels.jit import home_cache, vector_bits
 from perflab.kernels.memory import Array, zeros
 from perflab.kernels.stencil.block import Triple
 from perflab.kernels.stencil.reference import Reference
+from perflab.kernels.stencil.stability import require_stable
 from perflab.kernels.threads import pin_team
 
 # The streaming pattern, and whether the inner loop is split and its stores bypass the cache.
 VARIANTS = {"lbmpy-aa": ("aa", False), "lbmpy-esotwist": ("esotwist", False), "lbmpy-pull": ("pull", True)}
+
+
+def _replace_unwritable_home() -> None:
+    """On import, pystencils writes a cache and, unless it finds some, its settings. The study's cache takes both."""
+    if not home_cache() and (folder := cache_path("lbmpy")):
+        os.environ["XDG_CACHE_HOME"] = str(folder)
+        if not os.path.exists(os.path.expanduser("~/.config/pystencils")):
+            os.environ.setdefault("XDG_CONFIG_HOME", str(folder))
 
 
 class Lbmpy:
@@ -38,6 +49,7 @@ class Lbmpy:
         warnings.simplefilter("ignore")
         if is_cuda(device) and not find_spec("cupy"):
             raise Skip("lbmpy needs CuPy on a GPU")
+        _replace_unwritable_home()
         with from_extra("peers"):
             import lbmpy
             import pystencils
@@ -163,6 +175,7 @@ class Lbmpy:
         for z in range(self.shape[2]):
             moments = np.tensordot(weights, [view[z] for view in views], (0, 0))
             moments[1:] /= moments[0]
+            require_stable(moments.T)
             yield (*self.window[:2], slice(z, z + 1)), moments.T[:, :, None]
 
 
