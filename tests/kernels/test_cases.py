@@ -1,4 +1,5 @@
 import ctypes.util
+import inspect
 import platform
 import re
 import shutil
@@ -12,6 +13,10 @@ from perflab.kernels.histogram.case import case as histogram
 from perflab.kernels.histogram.workloads import Source
 from perflab.kernels.stencil import Lattice
 from perflab.kernels.stencil.case import case as stencil
+from perflab.kernels.triad import case as triad
+from perflab.study import columns
+from perflab.study.expressions import CONSTANTS
+from perflab.study.grid import MEANINGFUL
 
 ONCE = "sampling: {min_launches: 1, max_launches: 1}"
 
@@ -27,7 +32,7 @@ def test_the_histograms_check_notices_one_lost_row(monkeypatch):
 
 def test_the_replays_check_notices_one_lost_row_of_the_last_node(monkeypatch):
     case, build, calls = (
-        histogram(rows=5000, workload="tree", nodes=30),
+        histogram(rows=5000, workload="tree", tree_nodes=30),
         HistogramBuilder.build,
         iter(range(99)),
     )
@@ -41,7 +46,7 @@ def test_the_replays_check_notices_one_lost_row_of_the_last_node(monkeypatch):
 @pytest.mark.parametrize("data", ["dense", "sparse"])
 @pytest.mark.parametrize("how", [{}, {"batch": 7}, {"subtraction": True}, {"variant": "baseline"}])
 def test_a_tree_is_replayed_in_any_way(data, how):
-    case = histogram(data=data, rows=4000, features=40, workload="tree", nodes=60, threads=2, **how)
+    case = histogram(data=data, rows=4000, features=40, workload="tree", tree_nodes=60, threads=2, **how)
     assert case.run() == case.run() == 60
     case.check()
 
@@ -124,10 +129,13 @@ def test_the_histograms_peers_pass_their_checks(bench):
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="lbmpy needs g++")
-def test_lbmpy_passes_the_stencils_check(bench):
+def test_lbmpy_passes_the_stencils_check_even_without_a_home(bench, monkeypatch):
     pytest.importorskip("lbmpy")
     grid = "[{variant: [lbmpy-aa, lbmpy-esotwist, lbmpy-pull]}, {variant: [lbmpy-aa], case: [cavity], collision: [trt]}]"
-    bench.study(f"kernel: stencil\nparams: {{cells: [32, 16, 24], steps: 3}}\ngrid: {grid}", ONCE)
+    for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    settings = "params: {cells: [32, 16, 24], steps: 3}\nenv: {HOME: /dev/null}"
+    bench.study(f"kernel: stencil\n{settings}\ngrid: {grid}", ONCE)
     assert list(bench.measure().launches) == [1] * 4
 
 
@@ -164,6 +172,38 @@ def test_a_users_table_is_measured_again_when_it_changes(bench):
         bench.write("my table.csv", "a,b\n" + "1,2\n" * rows)
         bench.measure()
         assert bench.work("updates_per_second") == [2 * rows]
+
+
+def test_each_way_to_read_a_file_has_its_own_cached_table(bench):
+    bench.write("t.csv", "0,1\n5,6\n7,8\n")
+    bench.study("kernel: histogram\nparams: {data: t.csv}\ngrid: {header: [true, false]}", ONCE)
+    bench.measure()
+    assert bench.work("updates_per_second") == [4, 6]
+
+
+def test_a_study_sets_the_size_of_the_tree(bench):
+    bench.study("kernel: histogram\nparams: {rows: 1000, workload: tree}\ngrid: {tree_nodes: [1, 3]}", ONCE)
+    bench.measure()
+    assert bench.work("updates_per_second") == [28_000, 56_000]
+
+
+def test_a_long_record_is_replayed_in_full(tmp_path):
+    for name, text in (RECORD | {f"rowind-7-{node}.txt": "1" for node in range(3000)}).items():
+        (tmp_path / name).write_text(text)
+    assert histogram(data=str(tmp_path)).run() == 3000
+
+
+@pytest.mark.parametrize(
+    ("kernel", "shared"),
+    [
+        (histogram, {"threads", "schedule", "device"}),
+        (stencil, {"threads", "ranks", "nodes", "device"}),
+        (triad, {"threads"}),
+    ],
+)
+def test_a_kernels_parameter_has_a_name_of_the_lab_only_if_it_means_the_same(kernel, shared):
+    taken = {*MEANINGFUL, *columns.SUMMARY, *columns.SAMPLES, *columns.BUILT_IN_METRICS, *CONSTANTS}
+    assert inspect.signature(kernel).parameters.keys() & {*taken, "machine", "exe", "python"} == shared
 
 
 def test_bad_values_fail_their_point_with_the_cause_and_huge_ones_are_skipped(bench):

@@ -1,6 +1,6 @@
 """`kernel: histogram`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from perflab.kernels.arguments import flag, is_cuda, one_of, whole
 from perflab.kernels.cache import cached
 from perflab.kernels.histogram import peers
 from perflab.kernels.histogram.builder import VARIANTS, HistogramBuilder, prepare
+from perflab.kernels.histogram.reading.options import ReadOptions
 from perflab.kernels.histogram.table import MISSING
 from perflab.kernels.histogram.workloads import Source, Workload
 from perflab.kernels.jit import load_compiler
@@ -27,13 +28,22 @@ def case(
     features: int | None = None,
     workload: str | None = None,
     node_fraction: float | None = None,
-    nodes: int = 2920,
+    tree_nodes: int | None = None,
     batch: int = 1,
     subtraction: bool = False,
     schedule: str = "static",
     root_index: bool = True,
     threads: int = 1,
     device: str = "cpu",
+    delimiter: str | None = None,
+    header: bool | None = None,
+    skip_lines: int | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    empty_rows: str | None = None,
+    ignore_columns: Sequence[str | int] | None = None,
+    weights: bool | None = None,
+    zero_based: bool | None = None,
 ) -> Case:
     """Builds one node, or all of a tree. A smaller node comes straight after the root, not after itself."""
     if is_cuda(device):
@@ -42,14 +52,17 @@ def case(
         require_gpu()
     one_of("variant", variant, [*VARIANTS, *peers.VARIANTS])
     batch, subtraction = whole("batch", batch), flag("subtraction", subtraction)
-    source = Source(str(data), rows, features)
+    options = ReadOptions(
+        delimiter, header, skip_lines, decimal, thousands, empty_rows, ignore_columns, weights, zero_based
+    )
+    source = Source(str(data), rows, features, options)
     usual = "tree" if source.is_record and node_fraction is None else "node"
     if one_of("workload", usual if workload is None else workload, ["node", "tree"]) == "node":
         load = source.node(1.0 if node_fraction is None else node_fraction)
     elif node_fraction is not None:
         raise ValueError("node_fraction is the size of a single node, and a tree has nodes of all sizes")
     else:
-        load = source.tree(whole("nodes", nodes))
+        load = source.tree(None if tree_nodes is None else whole("tree_nodes", tree_nodes))
     if subtraction and (batch > 1 or source.is_record):
         raise Skip("subtraction takes one split at a time, of a tree that was grown here")
     work = {"updates": load.updates}

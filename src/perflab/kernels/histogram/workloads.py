@@ -1,7 +1,7 @@
 """What the histogram is measured on: a table, gradients, and the rows of one node or of every node of a tree."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from perflab.files import stamp
 from perflab.kernels.arguments import whole
 from perflab.kernels.cache import cached
 from perflab.kernels.histogram.reading import record
+from perflab.kernels.histogram.reading.options import ReadOptions
 from perflab.kernels.histogram.reading.tables import Data, read_data
 from perflab.kernels.histogram.reference import Reference, places, require_sums
 from perflab.kernels.histogram.shapes import SHAPES, generate
@@ -20,6 +21,8 @@ from perflab.kernels.histogram.tree import grow
 from perflab.kernels.memory import Array
 
 Node = tuple[Array, Array]  # the gradients of all rows, and the node's rows
+_NO_OPTIONS = ReadOptions()
+_TREE_NODES = 2920  # The original lab replayed this many.
 
 
 @dataclass(frozen=True)
@@ -62,9 +65,13 @@ class Workload:
 class Source:
     """A table of bins, generated or read only if something that is not cached needs it."""
 
-    def __init__(self, data: str, rows: int | None, features: int | None) -> None:
-        self._data, self._path = data, Path(data)
+    def __init__(
+        self, data: str, rows: int | None, features: int | None, options: ReadOptions = _NO_OPTIONS
+    ) -> None:
+        self._data, self._path, self._options = data, Path(data), options
         self.is_record = data not in SHAPES and self._path.is_dir()
+        if data in SHAPES or self.is_record:
+            options.require_only((), f"the data {data}, which is no text file")
         self.name: tuple[object, ...]
         if data in SHAPES:
             sizes = zip({"rows": rows, "features": features}.items(), SHAPES[data], strict=True)
@@ -78,7 +85,11 @@ class Source:
             raise ValueError(f"rows and features set the size of generated data, not of {data}")
         else:
             files = sorted(self._path.glob("*.txt")) if self.is_record else [self._path]
-            self.name = str(self._path.resolve()), [(path.name, stamp(path)) for path in files]
+            self.name = (
+                str(self._path.resolve()),
+                [(path.name, stamp(path)) for path in files],
+                astuple(options),
+            )
 
     def bins(self) -> Any:
         return self._read().bins
@@ -95,12 +106,14 @@ class Source:
 
         return cached(make, "node", self.name, float(fraction))
 
-    def tree(self, nodes: int) -> Workload:
+    def tree(self, nodes: int | None) -> Workload:
+        """Without a number of nodes, a record is replayed in full."""
+
         def make() -> Workload:
             trees = (
                 self._recorded
                 if self.is_record
-                else [(self._gradients, grow(self.bins(), self._gradients, nodes))]
+                else [(self._gradients, grow(self.bins(), self._gradients, nodes or _TREE_NODES))]
             )
             if not (found := [(gradients, rows) for gradients, row_sets in trees for rows in row_sets]):
                 raise ValueError(f"{self._path} has no rowind-*-N.txt to replay")
@@ -112,7 +125,9 @@ class Source:
         def make() -> Data:
             if self._data in SHAPES:
                 return Data(generate(self._data, *self._shape))
-            return Data(record.read_table(self._path)) if self.is_record else read_data(self._path)
+            if self.is_record:
+                return Data(record.read_table(self._path))
+            return read_data(self._path, self._options)
 
         return cached(make, "bins", self.name)
 
@@ -138,9 +153,9 @@ class Source:
     def _gradients(self) -> Array:
         if self.is_record:
             return self._recorded[0][0]
-        labels = self._read().labels
+        _, labels, weights = self._read()
         return cached(
-            lambda: _gradients(self._labels() if labels is None else labels), "gradients", self.name
+            lambda: _gradients(self._labels() if labels is None else labels, weights), "gradients", self.name
         )
 
     def _labels(self) -> Array:
@@ -166,7 +181,7 @@ class Source:
         )
 
 
-def _gradients(labels: Array) -> Array:
+def _gradients(labels: Array, weights: Array | None) -> Array:
     """Of the logistic loss for two classes, and else of the squared error, where a poor model has left off."""
     noise = np.random.default_rng(4).normal(0, 0.5, len(labels))
     if not np.isfinite(labels).all():
@@ -176,4 +191,6 @@ def _gradients(labels: Array) -> Array:
     else:
         predicted = 1 / (1 + np.exp(-noise))
         pairs = predicted - (labels == labels.max()), predicted * (1 - predicted)
-    return np.stack(pairs, axis=1).astype(np.float32)
+    return np.stack([part if weights is None else part * weights for part in pairs], axis=1).astype(
+        np.float32
+    )
