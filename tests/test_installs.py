@@ -55,7 +55,7 @@ def test_under_conda_the_workers_run_the_environments_python_and_numba(bench):
 
     bench.study("command: '{python} -m mpi4py --mpi-library'\nparams: {ranks: 2}\ncheck: {regex: '(/\\S+)'}")
     bench.run("results/s/summary.csv", *words[5:])
-    assert bench.summary().launches[0] >= 3 and ".snakemake/conda" in bench.stored()[0]["answer"]
+    assert bench.summary().launches[0] >= 3 and ".snakemake/conda" in bench.stored()[0]["answers"][0]["text"]
 
 
 def test_the_wheel_runs_the_starter_and_a_built_in_study_and_stays_untouched(bench, tmp_path):

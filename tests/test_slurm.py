@@ -134,8 +134,8 @@ def test_points_span_nodes_and_node_types_have_their_own_records(bench, cluster)
     )
     bench.run("--profile", "slurm", *QUICK, env=cluster)
     assert (bench.summary().launches >= 2).all() and bench.summary().speedup.notna().all()
-    assert {launch["answer"] for launch in bench.stored("types")} == {"n1", "n2"}
-    assert "another time" in bench.summary(study="types").reason[1]
+    assert {launch["answers"][0]["text"] for launch in bench.stored("types")} == {"n1", "n2"}
+    assert "allows for drift" in bench.summary(study="types").reason[1]
     requests = [
         json.loads(path.read_text())["request"]["slurm"] for path in bench.results.root.glob("machine*.json")
     ]

@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from perflab.launch.child.answer import Answer, answer_of
+from perflab.launch.child.answer import answer_of
 from perflab.sampling.answers import Judge, Reference
+from perflab.store.answer import Answer
 from perflab.study.schema import Check
 
 

@@ -6,7 +6,6 @@ import time
 from contextlib import closing
 
 from perflab.launch.accesses import Accesses
-from perflab.launch.child.answer import Answer
 from perflab.launch.invocation import Invocation
 from perflab.launch.launcher import Launcher
 from perflab.prepare.guard import Guard, contents, edited, overwritten
@@ -15,6 +14,7 @@ from perflab.sampling.evidence import BAD
 from perflab.sampling.records import Records
 from perflab.sampling.rounds import open_points, run_rounds
 from perflab.sampling.stopping import WHOLE, Shard
+from perflab.store.answer import Answer
 from perflab.store.layout import Results
 from perflab.store.store import Launch, Writer
 from perflab.study.grid import MEANINGFUL

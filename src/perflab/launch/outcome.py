@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from perflab.hardware.machine import format_list
-from perflab.launch.child.answer import Answer, Parts, answer_of
+from perflab.launch.child.answer import Parts, answer_of
 from perflab.launch.invocation import Invocation
 from perflab.launch.numbers import LARGEST, captured, cut_number, number
 from perflab.launch.output import MAX_OUTPUT, Output
+from perflab.store.answer import Answer
 from perflab.store.store import Launch
 from perflab.study.schema import Method
 from perflab.timers.harvest import from_report

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from perflab.files import read_json, write_json
+from perflab.files import digest, read_json, write_json
 from perflab.plan.placing import Placer
 from perflab.store.layout import suffix
 from perflab.study import template
@@ -36,6 +36,10 @@ class Point:
     part: str = ""  # see Results
     gpus: list[str] = field(default_factory=list)  # of each rank, as CUDA_VISIBLE_DEVICES names them
     obstacle: str = ""  # why it has no CPUs
+
+    @property
+    def id(self) -> str:
+        return digest({axis: label for axis, label in self.labels.items() if label})
 
     @property
     def ranks_per_node(self) -> int:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perflab.errors import LabError
-from perflab.launch.child.answer import Answer, Parts
+from perflab.launch.child.answer import Parts
 from perflab.plan.plan import Plan, other_labels
+from perflab.store.answer import Answer
 from perflab.study.names import describe
 from perflab.study.schema import Check
 

@@ -12,7 +12,7 @@ from typing import Any
 from perflab import __version__
 from perflab.errors import LabError
 from perflab.files import digest
-from perflab.launch.child.answer import Answer
+from perflab.store.answer import Answer
 
 FORMAT = 3
 VALUE = "found"  # in place of the unit of what a workload found, which is neither a time nor a rate

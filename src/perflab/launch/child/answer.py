@@ -13,29 +13,18 @@ import re
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 
 from perflab.files import replacing
+from perflab.store.answer import Answer
 
 MAX_TEXT = 2000  # characters of an answer that are kept for reading
 _MAX_INLINE = 4096  # bytes of numbers that a launch's line holds; more go into a file beside it
 _SEPARATORS = re.compile(r"[\s,;()\[\]{}]+")
 # The exponent has two digits at most unless it has a sign, so that a hash such as 12e45678 stays text.
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([ed]([-+]\d{1,3}|\d{1,2}))?|inf(inity)?|nan)", re.IGNORECASE)
-
-
-@dataclass(frozen=True, slots=True)
-class Answer:
-    """What a launch computed. A short text needs no other field, since it can be taken apart again."""
-
-    text: str
-    structure: str = ""  # a digest of all but the numbers; `nan` if the answer can agree with nothing
-    exact: str = ""  # a digest of everything, which also names the file of the numbers
-    numbers: str | None = None  # doubles in hexadecimal, unless they are in that file
-    is_complex: bool = False
 
 
 class _Mark(bytes):

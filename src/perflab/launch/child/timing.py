@@ -14,8 +14,9 @@ from time import perf_counter
 from typing import Any
 
 from perflab.case import Case, Rate
-from perflab.launch.child.answer import Answer, answer_of
+from perflab.launch.child.answer import answer_of
 from perflab.launch.child.unfinished import Background, require_done, waiting_for_devices
+from perflab.store.answer import Answer
 
 _SHORTEST_SAMPLE = 1e-3  # seconds: shorter calls are looped, so that reading the clock does not count
 _MAX_SAMPLES = 1000
