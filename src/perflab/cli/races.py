@@ -16,10 +16,12 @@ def print_races(target: str) -> int:
         raise LabError(f"{target!r} is not of the form file.py:name")
     os.environ["NUMBA_NUM_THREADS"] = _THREADS
     os.environ.pop("NUMBA_DISABLE_JIT", None)
+    from perflab.races import ufuncs
     from perflab.races.check import check
 
     try:
-        function = load(target)
+        with ufuncs.watching():
+            function = load(target)
         inspect.signature(function).bind()
     except Exception as error:
         raise LabError(
@@ -27,4 +29,4 @@ def print_races(target: str) -> int:
         ) from None
     findings = check(function)
     print(findings)
-    return 1 if findings.races else 3 if findings.unchecked else 0
+    return findings.exit_status

@@ -1,1 +1,1 @@
-"""Finds data races in Numba's `prange` loops, by running them in Python and noting what each iteration touches."""
+"""Finds data races in Numba's parallel code, by running it in Python and noting what each iteration touches."""

@@ -1,15 +1,25 @@
 """What a check found, and how it reads."""
 
+import itertools
 import linecache
 import os
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+READ, WRITE, ATOMIC, REDUCE = "reads", "writes", "atomically updates", "reduces into"
+_ACCEPTANCE = re.compile(r"#\s*perflab: accept race on ([^:#]+)")
 
 
 class Site(NamedTuple):
     file: str
     line: int
     name: str = ""  # the expression that gives the array
+    lines: range = range(0)  # the lines of the statement around it, without the statement's body
+
+    @property
+    def statement(self) -> "Site":
+        return Site(self.file, self.lines.start or self.line, "", self.lines)
 
     def __str__(self) -> str:
         path = os.path.relpath(self.file)
@@ -21,10 +31,36 @@ class Access(NamedTuple):
     site: Site
     verb: str
     element: str
-    iteration: int
+    iteration: int | tuple[int, ...]
 
     def __str__(self) -> str:
         return f"  iteration {self.iteration} {self.verb} {self.element}\n    {self.site}"
+
+
+class Race(NamedTuple):
+    """Two conflicting accesses, which stand for all conflicts on one array in one loop."""
+
+    one: Access
+    other: Access
+    loop: Site
+    names: tuple[str, ...]  # what the loop calls the array
+    note: str = ""
+
+    @property
+    def is_accepted(self) -> bool:
+        """Whether a comment on the loop's first statement, or directly above it, names the array."""
+        lines = linecache.getlines(self.loop.file)
+        above = itertools.takewhile(
+            lambda line: line.lstrip().startswith("#"), reversed(lines[: self.loop.line - 1])
+        )
+        text = [*above, *lines[self.loop.line - 1 : max(self.loop.line, self.loop.lines.stop - 1)]]
+        listed = (match[1] for line in text if (match := _ACCEPTANCE.search(line)))
+        return any(name.strip() in self.names for names in listed for name in names.split(","))
+
+    def __str__(self) -> str:
+        within = "" if self.one.site.name in self.names else f", which is in {self.names[0]}"
+        note = f"\n  {self.note}" if self.note else ""
+        return f"race on {self.one.element}{within}\n{self.one}\n{self.other}{note}"
 
 
 class Unfollowable(Exception):
@@ -33,13 +69,28 @@ class Unfollowable(Exception):
 
 @dataclass
 class Findings:
-    races: dict[frozenset[Site], tuple[Access, Access]] = field(default_factory=dict)
+    races: dict[tuple[Site, str], Race] = field(default_factory=dict)  # by loop and array
+    accepted: dict[tuple[Site, str], Race] = field(default_factory=dict)
     false_sharing: dict[Site, tuple[Access, Access]] = field(default_factory=dict)
     unchecked: dict[Site, str] = field(default_factory=dict)
     loops: dict[Site, int] = field(default_factory=dict)  # the most iterations that each had
 
+    def add_race(self, race: Race) -> None:
+        (self.accepted if race.is_accepted else self.races).setdefault((race.loop, race.names[0]), race)
+
+    def add_loop(self, site: Site, iterations: int) -> None:
+        self.loops[site.statement] = max(iterations, self.loops.get(site.statement, 0))
+
+    def add_unchecked(self, site: Site, why: str) -> None:
+        """Keeps the first reason for each line."""
+        self.unchecked.setdefault(Site(site.file, site.line), " ".join(why.split()))
+
+    @property
+    def exit_status(self) -> int:
+        return 1 if self.races else 3 if self.unchecked else 0
+
     def __str__(self) -> str:
-        lines = [f"race on {one.element}\n{one}\n{other}" for one, other in self.races.values()]
+        lines = [*map(str, self.races.values()), *(f"accepted: {race}" for race in self.accepted.values())]
         lines += [
             f"advice: false sharing: threads keep writing to one cache line; pad or privatise it\n{one}\n{other}"
             for one, other in self.false_sharing.values()
@@ -52,6 +103,8 @@ class Findings:
             verdict = "no verdict: some of the code is unchecked"
         else:
             verdict = f"clean: 0 races in {loops}, on this input"
+        if self.accepted:
+            verdict += f" ({_counted(len(self.accepted), 'accepted race')} not counted)"
         return "\n\n".join([*lines, verdict])
 
 

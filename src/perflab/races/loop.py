@@ -4,16 +4,18 @@ Numba promises nothing about which iterations share a thread, so any two may run
 for their thread's number, and got the same, are known to take turns.
 """
 
+import functools
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from perflab.races import memory
-from perflab.races.findings import Access, Findings, Site
+from perflab.races.findings import WRITE, Access, Race, Site
 
-READ, WRITE, ATOMIC = "reads", "writes", "atomically updates"
 _CACHE_LINE = 64
 _TEAM = 4  # threads that false sharing is judged for
 _REPEATS = 4  # writes to one element that count as keeping its line busy
@@ -22,7 +24,7 @@ _REPEATS = 4  # writes to one element that count as keeping its line busy
 @dataclass
 class Iteration:
     position: int
-    value: int
+    value: Any
     thread: int
     knows_thread: bool = False
     touched: Counter[tuple[Hashable, Site, str]] = field(default_factory=Counter)
@@ -31,17 +33,27 @@ class Iteration:
     had_atomic: bool = False
 
 
+class Use(NamedTuple):
+    """An access by one task, which is an iteration or, if the iteration knows its thread, that thread."""
+
+    place: Hashable
+    site: Site
+    verb: str
+    task: int
+    position: int
+    value: Any
+
+
 class Loop:
-    def __init__(self, site: Site, length: int) -> None:
-        self.site, self._length = site, length
+    def __init__(self, site: Site, length: int, variables: dict[str, Any]) -> None:
+        self.site, self.length, self.variables = site, length, variables
         # Holding each array also keeps its memory from going to another.
         self._holders: dict[tuple[Hashable, Site], Any] = {}
-        self._users: dict[Hashable, dict[tuple[Site, str], dict[Hashable, int]]] = {}
-        self._writes: dict[
-            Site, dict[Any, dict[int, tuple[int, int]]]
-        ] = {}  # by address and thread: count, iteration
-        self._sizes: dict[int, int] = {}
-        self.mixes_sizes = False
+        # Two tasks for each kind of access are enough to show any conflict.
+        self._uses: dict[Hashable, dict[tuple[Site, str], list[Use]]] = {}
+        # For each address and thread, these hold the number of writes and the last iteration.
+        self._writes: dict[Site, dict[Any, dict[int, tuple[int, int]]]] = {}
+        self._racing: set[Site] = set()
 
     def note(
         self, iteration: Iteration, site: Site, verb: str, holder: Any, places: Iterable[Hashable]
@@ -49,43 +61,86 @@ class Loop:
         for place in places:
             iteration.touched[place, site, verb] += 1
             self._holders.setdefault((place, site), holder)
-        if size := getattr(holder, "itemsize", 0):
-            self.mixes_sizes |= self._sizes.setdefault(memory.start(_owner(holder)), size) != size
 
     def close(self, iteration: Iteration) -> None:
-        task = ("thread", iteration.thread) if iteration.knows_thread else iteration.position
-        thread = iteration.thread if iteration.knows_thread else iteration.position * _TEAM // self._length
+        task = -1 - iteration.thread if iteration.knows_thread else iteration.position
+        thread = iteration.thread if iteration.knows_thread else iteration.position * _TEAM // self.length
         for (place, site, verb), count in iteration.touched.items():
-            tasks = self._users.setdefault(place, {}).setdefault((site, verb), {})
-            if len(tasks) < 2:
-                tasks.setdefault(task, iteration.value)
+            uses = self._uses.setdefault(place, {}).setdefault((site, verb), [])
+            if not uses or (len(uses) == 1 and uses[0].task != task):
+                uses.append(Use(place, site, verb, task, iteration.position, iteration.value))
             if verb == WRITE and isinstance(place, int):
                 writers = self._writes.setdefault(site, {}).setdefault(place, {})
                 # What belongs to a thread is written again by each of its iterations, however few this input has.
                 weight = _REPEATS if iteration.knows_thread else 1
                 writers[thread] = weight * count + writers.get(thread, (0,))[0], iteration.value
 
-    def judge(self, findings: Findings) -> None:
-        findings.loops[self.site] = max(self._length, findings.loops.get(self.site, 0))
-        for place, uses in self._users.items():
-            writes_first = sorted(uses, key=lambda use: use[1] != WRITE)
-            for one, other in itertools.combinations_with_replacement(writes_first, 2):
-                if (one[1] == other[1] != WRITE) or (
-                    sites := frozenset((one[0], other[0]))
-                ) in findings.races:
-                    continue
-                pairs = itertools.product(uses[one].items(), uses[other].items())
-                if pair := next(((a, b) for (first, a), (second, b) in pairs if first != second), None):
-                    findings.races[sites] = (
-                        self._access(place, *one, pair[0]),
-                        self._access(place, *other, pair[1]),
-                    )
-        racing = {site for sites in findings.races for site in sites}
-        for site in (
-            site for site in self._writes if site not in racing and site not in findings.false_sharing
-        ):
-            if example := self._false_sharing(site):
-                findings.false_sharing[site] = example
+    def uses(self) -> Iterator[Use]:
+        return (use for kinds in self._uses.values() for uses in kinds.values() for use in uses)
+
+    def holder(self, use: Use) -> Any:
+        return self._holders[use.place, use.site]
+
+    def access(self, use: Use) -> Access:
+        return self._access(use.place, use.site, use.verb, use.value)
+
+    def races(self) -> list[Race]:
+        """The first conflict on each array."""
+        races: dict[str, Race] = {}
+        for uses in self._overlapping():
+            if all(use.task == uses[0].task for use in uses):
+                continue
+            conflicts = [
+                (one, other)
+                for one, other in itertools.combinations(sorted(uses, key=lambda use: use.verb != WRITE), 2)
+                if one.task != other.task and (one.verb == WRITE or one.verb != other.verb)
+            ]
+            self._racing.update(use.site for pair in conflicts for use in pair)
+            for one, other in conflicts[:1]:
+                if (names := self.names(one))[0] not in races:
+                    races[names[0]] = Race(self.access(one), self.access(other), self.site, names)
+        return [*races.values()]
+
+    def _overlapping(self) -> Iterator[list[Use]]:
+        """The uses of each place, with those of any larger element that begins before it and covers it."""
+        covering: dict[Hashable, list[Use]] = {}
+        if len({getattr(holder, "itemsize", 0) for holder in self._holders.values()} - {0}) > 1:
+            starts = sorted(place for place in self._uses if isinstance(place, int))
+            reaching: list[tuple[int, Use]] = []
+            for start in starts:
+                if reaching := [(end, use) for end, use in reaching if end > start]:
+                    covering[start] = [use for _, use in reaching]
+                own = itertools.chain(*self._uses[start].values())
+                reaching += [(start + self.holder(use).itemsize, use) for use in own]
+        for place, kinds in self._uses.items():
+            yield [*itertools.chain(*kinds.values()), *covering.get(place, ())]
+
+    def names(self, use: Use) -> tuple[str, ...]:
+        """The variables through which the loop reaches a place, or else its name where it is used."""
+        labels, low, high = self._extents
+        address = use.place[0] if isinstance(use.place, tuple) else use.place
+        found = [labels[k] for k in np.flatnonzero((low <= address) & (address < high))]
+        if isinstance(use.place, tuple) and isinstance(self.holder(use), memory.INSTANCES):
+            found = [f"{name}.{use.place[1]}" for name in found]
+        return tuple(dict.fromkeys(found)) or (use.site.name,)
+
+    @functools.cached_property
+    def _extents(self) -> tuple[list[str], Any, Any]:
+        """The name, the first address and the end of everything that the loop's variables lead to."""
+        found = [pair for name, value in self.variables.items() for pair in memory.reachable(name, value)]
+        bounds = [
+            np.lib.array_utils.byte_bounds(value)
+            if isinstance(value, np.ndarray)
+            else (memory.item(value)[0], memory.item(value)[0] + 1)
+            for _, value in found
+        ]
+        low, high = np.array(bounds, np.int64).reshape(-1, 2).T
+        return [name for name, _ in found], low, high
+
+    def false_sharing(self) -> dict[Site, tuple[Access, Access]]:
+        """An example for each site that suffers from it, apart from those that `races` has found to race."""
+        examples = {site: self._false_sharing(site) for site in self._writes if site not in self._racing}
+        return {site: example for site, example in examples.items() if example}
 
     def _access(self, place: Hashable, site: Site, verb: str, iteration: int) -> Access:
         return Access(site, verb, memory.describe(site.name, self._holders[place, site], place), iteration)

@@ -1,61 +1,126 @@
-"""Runs rewritten code, and notes its accesses in the parallel loops that are under way."""
+"""Runs the parallel loops of rewritten code, and notes each access in the loops that are under way."""
 
-import types
-from collections.abc import Callable, Hashable, Iterator, MutableSequence
+import math
+from collections.abc import Callable, Iterator, Mapping, MutableSequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numba
 import numpy as np
 
-from perflab.races import memory
-from perflab.races.findings import Findings, Site, Unfollowable
-from perflab.races.loop import ATOMIC, READ, WRITE, Iteration, Loop
+from perflab.races import memory, parfors
+from perflab.races.findings import ATOMIC, READ, REDUCE, WRITE, Findings, Site, Unfollowable
+from perflab.races.loop import Iteration, Loop
+from perflab.races.sweeps import Frame, Operand, Sweep, conflicts
 
 MAX_ACCESSES = 2_000_000
 _MAX_OPEN = 8  # iterations that are begun and not finished
 _MAX_SPINS = 10_000
+_OPTIONS = {
+    parfors.PRANGE: "numpy",
+    parfors.EXPRESSION: "numpy",
+    parfors.ASSIGNMENT: "setitem",
+    parfors.IN_PLACE: "inplace_binop",
+    parfors.STENCIL: "stencil",
+}
 
 
 @dataclass
 class _Running:
     loop: Loop
-    body: Callable[[int], None]
-    waiting: Iterator[tuple[int, int]]
     open: list[Iteration]
-
-
-def widened(value: Any) -> Any:
-    """Numba calculates with 64-bit integers, where NumPy would overflow."""
-    return np.int64(value) if isinstance(value, np.integer) and value.itemsize < 8 else value
+    body: Callable[[Any], Any] = id
+    waiting: Iterator[tuple[int, Any]] = iter(())
+    team: int = 0  # the number of threads that `get_thread_id` tells apart, if any
 
 
 class Tracer:
+    """Iterations with one thread's number may share memory, and so could hide a race by chance. A function that
+    asks for the number is therefore run in several rounds, such that any two iterations differ in one of them.
+    """
+
     def __init__(self) -> None:
         self.findings, self._accesses = Findings(), 0
         self.sites: list[Site] = []
+        self.frames: list[Frame] = []
+        self.rounds, self._round = 1, 0
         self._running: list[_Running] = []
 
     @property
     def in_loop(self) -> bool:
         return bool(self._running)
 
-    def parallel(self, site: int, values: range, body: Callable[[int], None]) -> None:
-        running = _Running(Loop(self.sites[site], len(values)), body, enumerate(values), [])
+    @property
+    def depth(self) -> int:
+        return len(self._running)
+
+    @property
+    def in_own_loop(self) -> bool:
+        """Whether a parallel loop of the current function is under way. Numba runs those inside it serially."""
+        return bool(self.frames) and self.depth > self.frames[-1].depth
+
+    def next_round(self) -> bool:
+        self._round, self._accesses = self._round + 1, 0
+        return self._round < self.rounds
+
+    def parallel(self, site: int, values: Any, body: Any) -> None:
+        """Runs a loop over `prange` or `pndindex`."""
+        values = values if isinstance(values, range) else [*values]
+        loop = Loop(self.sites[site], len(values), _variables(body))
+        self.findings.add_loop(loop.site, loop.length)
+        try:
+            self.run(loop, values, body)
+        finally:
+            self.report(loop)
+        if loop.length:
+            shape = (loop.length,) if isinstance(values, range) else tuple(last + 1 for last in values[-1])
+            self.frames[-1].add(site, Sweep(parfors.PRANGE, loop.site, shape, loop), self.findings)
+
+    def is_parallel(self, site: int) -> bool:
+        return bool(self.frames[-1].groups(parfors.PRANGE, self.sites[site]))
+
+    def comprehension(self, site: int, values: range, element: Any) -> list[Any]:
+        if self.in_own_loop or not self.frames[-1].parallel.enabled or len(values) < 2:
+            return [*map(element, values)]
+        items: dict[int, Any] = {}
+        loop = Loop(self.sites[site].statement, len(values), _variables(element))
+        self.run(loop, values, lambda value: items.setdefault(value, element(value)))
+        if not loop.races() or self.is_parallel(site):
+            self.findings.add_loop(loop.site, loop.length)
+            self.report(loop)
+        self.frames[-1].add(site, Sweep(parfors.PRANGE, loop.site, (loop.length,), loop), self.findings)
+        return [items[value] for value in values]
+
+    def run(self, loop: Loop, values: Any, body: Callable[[Any], Any]) -> None:
+        running = _Running(loop, [], body, enumerate(values), numba.get_num_threads())
         self._running.append(running)
         try:
             while self._run_next(running):
                 pass
         finally:
             self._running.pop()
-            running.loop.judge(self.findings)
-        if running.loop.mixes_sizes:
-            self.findings.unchecked[running.loop.site] = "the loop views one array with elements of two sizes"
+
+    def report(self, loop: Loop) -> None:
+        for race in loop.races():
+            self.findings.add_race(race)
+        self.findings.false_sharing = loop.false_sharing() | self.findings.false_sharing
+
+    @contextmanager
+    def within(self, loop: Loop, iteration: Iteration) -> Iterator[None]:
+        """Counts the accesses of a block as those of an iteration."""
+        self._running.append(_Running(loop, [iteration]))
+        try:
+            yield
+        finally:
+            self._running.pop()
+            loop.close(iteration)
 
     def _run_next(self, running: _Running) -> bool:
         for position, value in running.waiting:
-            team = numba.get_num_threads()
-            running.open.append(Iteration(position, value, (position + position // team) % team))
+            # Each round adds another digit of the position, written in the base of the team's size.
+            thread = (position + position // running.team ** (self._round + 1)) % running.team
+            running.open.append(Iteration(position, value, thread))
             try:
                 running.body(value)
             finally:
@@ -64,11 +129,14 @@ class Tracer:
         return False
 
     def thread_id(self) -> int:
-        if not self._running:
+        if not self._running or not (running := self._running[-1]).team:
             return 0
-        iteration = self._running[-1].open[-1]
-        iteration.knows_thread = True
-        return iteration.thread
+        if running.team == 1:
+            self.findings.add_unchecked(running.loop.site, "the code has limited this loop to one thread")
+        while running.team > 1 and running.team**self.rounds < running.loop.length:
+            self.rounds += 1
+        running.open[-1].knows_thread = True
+        return running.open[-1].thread
 
     def before_atomic(self) -> None:
         """An iteration that comes back for more work lets the next one begin, or it would take all of a queue."""
@@ -83,6 +151,23 @@ class Tracer:
             self._run_next(running)
         iteration.worked, iteration.had_atomic = False, True
 
+    def sweep(self, kind: str, site: int, shape: tuple[int, ...], operands: list[Operand]) -> None:
+        """Checks a whole-array operation, if the current function makes a loop of it."""
+        frame = self.frames[-1]
+        if not getattr(frame.parallel, _OPTIONS[kind]) or not shape or 0 in shape:
+            return
+        sweep = Sweep(kind, self.sites[site], shape, operands)
+        if not self.in_own_loop:
+            if math.prod(shape) > 1:
+                self.findings.add_loop(sweep.site, math.prod(shape))
+            frame.add(site, sweep, self.findings)
+        elif any(conflicts(sweep, sweep, np.less)) and frame.groups(kind, sweep.site):
+            self.overwrites_input(site)
+
+    def overwrites_input(self, site: int) -> None:
+        why = "the result overlaps an operand, and Numba overwrites elements before it reads them"
+        self.findings.add_unchecked(self.sites[site], why)
+
     def count(self, accesses: int) -> None:
         self._accesses += accesses
         if self._accesses > MAX_ACCESSES:
@@ -92,93 +177,46 @@ class Tracer:
         self.count(len(places))
         for running in self._running:
             iteration = running.open[-1]
-            running.loop.note(iteration, self.sites[site], verb, holder, places)
+            # A reduction's result is written to the array when its own loop ends.
+            seen = WRITE if verb == REDUCE and running is not self._running[-1] else verb
+            running.loop.note(iteration, self.sites[site], seen, holder, places)
             if verb != ATOMIC:
                 iteration.atomics = 0
                 iteration.worked |= verb == WRITE and iteration.had_atomic
 
-    def note_whole(self, site: int, verb: str, value: Any) -> None:
+    def note_whole(self, site: int, verb: str, value: Any, deep: bool = True) -> None:
+        """Notes an access to all of a value. If `deep`, what a tuple or a list holds is read as well."""
         if not self._running:
             return
-        value = value.base if isinstance(value, np.flatiter) else value
+        value = memory.elements(value)
         if isinstance(value, np.ndarray):
             if value.size > MAX_ACCESSES:
                 self.count(value.size)
             self.note(site, verb, value, memory.addresses(value).ravel().tolist())
         elif isinstance(value, memory.CONTAINERS):
-            indices = range(len(value)) if isinstance(value, MutableSequence) else ()
-            self.note(site, verb, value, [memory.item(value, index) for index in (None, *indices)])
-        if isinstance(value, tuple | list):
+            keys = range(len(value)) if isinstance(value, MutableSequence) else value
+            keys = keys if isinstance(value, MutableSequence | Mapping) else ()
+            self.note(site, verb, value, [memory.item(value, key) for key in (None, *keys)])
+        elif isinstance(value, memory.STATEFUL):
+            self.note(site, WRITE, value, [memory.item(value)])
+        if deep and isinstance(value, tuple | MutableSequence):
             for part in value:
                 self.note_whole(site, READ, part)
 
     def unchecked(self, site: int, why: str) -> None:
+        """For what matters only inside a parallel loop."""
         if self._running:
-            self.findings.unchecked.setdefault(self.sites[site], why)
+            self.fault(site, why)
 
-    # What rewritten code calls.
-
-    def read(self, site: int, value: Any) -> Any:
-        if not isinstance(value, int | float | tuple):
-            self.note_whole(site, READ, value)
-        return widened(value)
-
-    def updated(self, site: int, value: Any) -> Any:
-        self.note_whole(site, WRITE, value)
-        return widened(value)
-
-    def hidden(self, site: int, value: Any) -> Any:
-        self.unchecked(
-            site, f"what is done through this attribute of {self.sites[site].name} cannot be followed"
-        )
-        return value
-
-    def iterated(self, site: int, value: Any) -> Any:
-        if isinstance(value, np.ndarray | np.flatiter):
-            indexed = self.indexed(site, value)
-            return (indexed[index] for index in range(len(value)))
-        if isinstance(value, memory.CONTAINERS):
-            self.note(site, READ, value, [memory.item(value)])
-        return value
-
-    def indexed(self, site: int, value: Any) -> Any:
-        if not self._running:
-            self.count(1)
-        elif isinstance(value, np.ndarray | np.void) and value.dtype.names:
-            self.unchecked(site, "arrays of records are not followed")
-        elif isinstance(value, (np.ndarray, np.flatiter, *memory.CONTAINERS)):
-            return _Indexed(self, site, value)
-        elif not isinstance(value, tuple | str | bytes | range | types.GenericAlias | numba.types.Type):
-            self.unchecked(site, f"items of a {type(value).__name__} are not followed")
-        return value
+    def fault(self, site: int, why: str) -> None:
+        self.findings.add_unchecked(self.sites[site], why)
 
 
-class _Indexed:
-    def __init__(self, tracer: Tracer, site: int, value: Any) -> None:
-        self._tracer, self._site, self._value = tracer, site, value
-
-    def __getitem__(self, index: Any) -> Any:
-        result = self._value[index]
-        if not (isinstance(self._value, np.ndarray) and memory.is_view(result, self._value)):
-            self._note(READ, index)
-        return result
-
-    def __setitem__(self, index: Any, item: Any) -> None:
-        self._value[index] = item
-        self._note(WRITE, index)
-
-    def _note(self, verb: str, index: Any) -> None:
-        tracer, site, value = self._tracer, self._site, self._value
-        places: list[Any] | list[Hashable]
-        if isinstance(value, np.ndarray | np.flatiter):
-            places = memory.picked(value, index)
-            value = value.base if isinstance(value, np.flatiter) else value
-            for part in index if isinstance(index, tuple) else (index,):
-                if isinstance(part, np.ndarray):
-                    tracer.note_whole(site, READ, part)
-        elif isinstance(value, MutableSequence) and isinstance(index, int | np.integer):
-            tracer.note(site, READ, value, [memory.item(value)])
-            places = [memory.item(value, int(index) % len(value))]
-        else:
-            places = [memory.item(value)]
-        tracer.note(site, verb, value, places)
+def _variables(body: Any) -> dict[str, Any]:
+    """The variables that a loop's body takes from around it."""
+    cells = zip(body.__code__.co_freevars, body.__closure__ or (), strict=True)
+    variables = {}
+    for name, cell in cells:
+        with suppress(ValueError):  # it has no value yet
+            variables[name] = cell.cell_contents
+    return variables

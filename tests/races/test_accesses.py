@@ -1,16 +1,7 @@
-import textwrap
-
 import pytest
 from bench import ROOT
 
-from perflab.measure.child.worker import load
-from perflab.races.check import check
-
 HEAD = """
-import ctypes, numba, numpy as np
-from numba import njit, prange, extending, get_thread_id
-from perflab.kernels.intrinsics import fetch_add
-
 @njit
 def bump(cells, k):
     cells[k] += 1
@@ -25,20 +16,7 @@ def _(cells):
 
 memset = ctypes.CDLL(None).memset
 memset.argtypes = ctypes.c_size_t, ctypes.c_int, ctypes.c_size_t
-
-def main():
-    kernel(np.zeros(64), np.arange(64, dtype=np.uint8), np.zeros((64, 16)), np.zeros(1, np.int64))
-
-@njit(parallel=True)
-def kernel(a, small, grid, counter):
-    total, found, items = 0.0, False, [0]
 """
-
-
-def findings(tmp_path, body, loop="for i in prange(32):", after=""):
-    lines = f"{loop}\n{textwrap.indent(body, '    ')}\n{after}"
-    (tmp_path / "user.py").write_text(HEAD + textwrap.indent(lines, "    "))
-    return check(load(f"{tmp_path}/user.py:main"))
 
 
 @pytest.mark.parametrize(
@@ -63,10 +41,19 @@ def findings(tmp_path, body, loop="for i in prange(32):", after=""):
         ("fetch_add(counter, 0, 1)\ncounter[0] = 0", "counter[0]"),
         ("while (k := fetch_add(counter, 0, 1)) < 8:\n    a[0] += k", "a[0]"),
         ("a[get_thread_id() // 2] += 1", "a[0]"),
+        ("a.view(np.uint8)[8 * i + 9] = a[i]", "a.view(np.uint8)[9]"),
+        ("np.fill_diagonal(grid, 0)", "grid[0, 0]"),
+        ("np.clip(grid[i], 0, 1, grid[0])", "grid[0][0]"),
+        ("np.dot(grid[i : i + 16], grid[i], a[:16])", "a[:16][0]"),
+        ("grid[i], a[i] = grid[i + 1], 0", "grid[1, 0]"),
+        ("pair = (a, a)\npair[i % 2][:2] += 1", "pair[i % 2][0]"),
+        ("rows = [a]\nrows[0] += 1", "rows[0]"),
+        ("fetch_add(a, i + 1, 0.0)\na[i] = 0", "a[1]"),
+        ("if a[i + 1 : i + 2]:\n    pass\na[i] = 0", "a[1]"),
     ],
 )
-def test_a_race_is_found_with_its_element(tmp_path, body, element):
-    found = findings(tmp_path, body)
+def test_a_race_is_found_with_its_element(loop, body, element):
+    found = loop(body, head=HEAD)
     assert not found.unchecked and next(iter(found.races.values()))[0].element == element
 
 
@@ -75,7 +62,8 @@ def test_a_race_is_found_with_its_element(tmp_path, body, element):
     [
         ("a[i] = a[i] + small[i + 1]", ""),
         ("a[i] = 1", "for i in prange(32):\n    grid[i, 0] = a[31 - i]"),
-        ("total += a[i]\nif i > 3:\n    continue\ntotal = max(total, a[i])", "a[0] = total"),
+        ("a.view(np.uint8)[8 * i + 1] = a[i]", ""),
+        ("np.fill_diagonal(grid[2 * i : 2 * i + 2, :2], 1)", ""),
         ("a += grid[:, 0]", ""),
         ("own = np.zeros(4)\nown[0] += len(a) + a.shape[0]\na[i] = own.sum()", ""),
         ("grid[get_thread_id(), 0] += 1", ""),
@@ -84,13 +72,13 @@ def test_a_race_is_found_with_its_element(tmp_path, body, element):
         ("clear(grid[i])\nbump(grid.reshape(-1), 16 * i)", ""),
     ],
 )
-def test_ordered_atomic_private_and_reduced_accesses_are_clean(tmp_path, body, after):
-    found = findings(tmp_path, body, after=after)
+def test_ordered_atomic_private_and_reduced_accesses_are_clean(loop, body, after):
+    found = loop(body, after=after, head=HEAD)
     assert str(found).startswith("clean"), found
 
 
 @pytest.mark.parametrize(
-    ("body", "loop", "after", "why"),
+    ("body", "header", "after", "why"),
     [
         ("memset(a.ctypes.data, 0, 8)", "for i in prange(4):", "", "cannot be followed"),
         ("total += 1\na[int(total)] = 1", "for i in prange(4):", "", "total takes a value"),
@@ -99,22 +87,35 @@ def test_ordered_atomic_private_and_reduced_accesses_are_clean(tmp_path, body, a
         ("a[0] += 1", "for i in prange(1):", "", "two iterations"),
         ("a[0] += 1", "for i in range(4):", "", "no prange loop"),
         ("a[i + 62] = 1", "for i in prange(4):", "", "IndexError"),
-        ("a.view(np.uint8)[8 * i + 9] = a[i]", "for i in prange(4):", "", "two sizes"),
         ("a[i] = np.ones(3_000_000).sum()", "for i in prange(4):", "", "smaller input"),
     ],
 )
-def test_what_cannot_be_followed_is_never_clean(tmp_path, body, loop, after, why):
-    text = str(findings(tmp_path, body, loop, after))
+def test_what_cannot_be_followed_is_never_clean(loop, body, header, after, why):
+    text = str(loop(body, header, after, head=HEAD))
     assert why in text and "clean" not in text
 
 
-def test_each_pair_of_lines_is_reported_once(tmp_path):
-    found = findings(tmp_path, "a[i % 3] = a[i % 3] + 1\ngrid[i, 0] = a[0]")
-    first = HEAD.count("\n") + 2
-    assert [[access.site.line for access in pair] for pair in found.races.values()] == [
-        [first] * 2,
-        [first, first + 1],
-    ]
+def test_a_race_between_iterations_that_share_a_thread_in_one_round_is_found(loop):
+    for partner in range(1, 32):
+        found = loop(f"grid[get_thread_id(), 0] += 1\nif i == 0 or i == {partner}:\n    a[0] += 1")
+        assert [race.names for race in found.races.values()] == [("a",)], partner
+
+
+@pytest.mark.parametrize("handler", ["pass", "raise SystemExit(0)"])
+def test_an_exception_that_the_program_catches_is_not_clean(program, handler):
+    found = program(f"""
+        @njit(parallel=True)
+        def kernel(a):
+            for i in prange(4):
+                a[i] = 1
+
+        def main():
+            try:
+                kernel(np.zeros(2))
+            except IndexError:
+                {handler}
+        """)
+    assert found.exit_status == 3 and "IndexError" in str(found)
 
 
 @pytest.mark.parametrize(
@@ -125,15 +126,17 @@ def test_each_pair_of_lines_is_reported_once(tmp_path):
         "a[get_thread_id()] += 1",
     ],
 )
-def test_false_sharing_is_advice_and_no_race(tmp_path, body):
-    found = findings(tmp_path, body, "for i in prange(4):")
+def test_false_sharing_is_advice_and_no_race(loop, body):
+    found = loop(body, "for i in prange(4):")
     assert len(found.false_sharing) == 1 and str(found).splitlines()[-1].startswith("clean")
 
 
 def test_the_command_flags_shared_and_passes_baseline_and_atomic(bench):
     file = "perflab.kernels.histogram.race_checks"
     reports = [bench.call("perflab", "races", f"{file}:shared", expect=1) for _ in range(2)]
-    assert reports[0] == reports[1] and "sums[slot, 0] += gradient" in reports[0] and "2 races" in reports[0]
+    assert (
+        reports[0] == reports[1] and "sums[slot, 0] += gradient" in reports[0] and "1 race in" in reports[0]
+    )
     for name in ("baseline", "atomic"):
         assert bench.call("perflab", "races", f"{file}:{name}").startswith("clean")
     assert "variant" in bench.call("perflab", "races", f"{file}:_build", expect=2)
