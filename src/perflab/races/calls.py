@@ -77,14 +77,12 @@ class Interpreter(Operations):
         )
         if isinstance(error, UnboundLocalError):
             why += "; an iteration cannot use what another one set"
-        frames = [*traceback.walk_stack(None)][::-1] + [*traceback.walk_tb(error.__traceback__)]
+        frames = [*_stack(), *traceback.walk_tb(error.__traceback__)]
         self.findings.add_unchecked(self._innermost(frames), why)
 
     def escaped(self, why: str) -> None:
         """Marks the place of the current call as unchecked."""
-        self.findings.add_unchecked(
-            self._innermost([*traceback.walk_stack(inspect.currentframe())][::-1]), why
-        )
+        self.findings.add_unchecked(self._innermost(_stack()), why)
 
     def _innermost(self, frames: list[tuple[Any, int]]) -> Site:
         """The last line of the checked function, or of rewritten code, in a stack."""
@@ -102,7 +100,6 @@ class Interpreter(Operations):
             self.escaped(why)
 
     def call(self, sites: tuple[int, ...], function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        """`sites` are of the function, of the object that it is a method of, and of each argument."""
         if isinstance(function, Method):
             return self.call(
                 (*sites[:2], *sites[1:]), function.function, function.subject, *arguments, **keywords
@@ -203,15 +200,19 @@ class Interpreter(Operations):
         return result
 
 
+def _stack() -> list[tuple[Any, int]]:
+    return [*traceback.walk_stack(inspect.currentframe())][::-1]
+
+
 def _jitclass_member(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
-    """The method or property behind one of the wrappers through which Python uses a jitclass, or None."""
+    """The method or property setter behind one of the wrappers through which Python uses a jitclass, or None."""
     code = dispatcher.py_func.__code__
     if code.co_varnames[:1] != ("__numba_self_",):
         return None
     kind, name = arguments[0]._numba_type_, code.co_names[0]
     if code.co_name == "method":
         return kind.jit_methods.get(name)
-    return getattr(kind, "jit_props", {}).get(name, {}).get("get" if code.co_name == "accessor" else "set")
+    return getattr(kind, "jit_props", {}).get(name, {}).get("set") if code.co_name == "mutator" else None
 
 
 def _is_machinery(dispatcher: Any) -> bool:

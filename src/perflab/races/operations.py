@@ -1,5 +1,6 @@
 """What rewritten code calls for its operators, items and attributes."""
 
+import abc
 import operator
 import types
 from collections.abc import Mapping, MutableSequence
@@ -15,7 +16,7 @@ from perflab.races.tracer import Tracer
 
 _NUMBERS = int, float, complex, np.number, np.bool_, np.datetime64
 _IMMUTABLE = tuple, str, bytes, range, types.GenericAlias, numba.types.Type
-_IN_PLACE = {
+_IN_PLACE: dict[str, Any] = {
     "Add": operator.iadd,
     "Sub": operator.isub,
     "Mult": operator.imul,
@@ -44,11 +45,12 @@ def widened(value: Any) -> Any:
     return np.int64(value) if isinstance(value, np.integer) and value.itemsize < 8 else value
 
 
-class Operations(Tracer):
+class Operations(Tracer, abc.ABC):
     keys = np.s_  # gives back what it is indexed with
 
+    @abc.abstractmethod
     def call(self, sites: tuple[int, ...], function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        raise NotImplementedError
+        """`sites` are of the function, of the object that it is a method of, and of each argument."""
 
     def operand(self, site: int, value: Any) -> Any:
         if isinstance(value, _NUMBERS):
@@ -247,6 +249,8 @@ class _Attributes:
         is_instance = isinstance(value, memory.INSTANCES)
         if is_instance and name in getattr(value._numba_type_, "jit_methods", ()):
             return Method(value._numba_type_.jit_methods[name], value)
+        if is_instance and name in getattr(value._numba_type_, "jit_props", ()):
+            return value._numba_type_.jit_props[name]["get"](value)
         if (is_instance or not hasattr(value, name)) and (template := compiled.member(value, name)):
             method = Method(template._overload_func, value)
             return method if template.is_method else tracer.call((self.site, self.site), method)

@@ -32,7 +32,13 @@ class Parfor(NamedTuple):
 
 def groups(parfors: list[Parfor], kind: str, site: Site) -> set[int]:
     """The loops, after fusion, that run the part of a statement that is of this kind."""
-    return {p.group for p in parfors if p.kind == kind and p.file == site.file and p.line in site.lines}
+    return {
+        parfor.group
+        for parfor in parfors
+        # A stencil's loop records the place of the kernel, not of the call.
+        if parfor.kind == kind
+        and (kind == STENCIL or (parfor.file == site.file and parfor.line in site.lines))
+    }
 
 
 def find(function: Any, options: dict[str, Any], arguments: Any, keywords: Any) -> list[Parfor]:

@@ -230,10 +230,10 @@ class _Rewriter(ast.NodeTransformer):
         function = self._resolve(node.func)
         if function is numba.stencil:
             return node  # Numba compiles the kernel, so it has to stay as it is
-        if function is functools.reduce and self._parallel.reduction and self._reduced is None:
-            if not carried.is_reducer(node.args[0], self._resolve):
-                why = "reduce is shared out among threads, and its function is no plain sum, product, min or max"
-                self._tracer.findings.add_unchecked(Site(self._file, node.lineno), why)
+        is_shared_out = function is functools.reduce and self._parallel.reduction and self._reduced is None
+        if is_shared_out and not carried.is_reducer(node.args[0], self._resolve):
+            why = "reduce is shared out among threads, and its function is no plain sum, product, min or max"
+            self._tracer.findings.add_unchecked(Site(self._file, node.lineno), why)
         subject = node.func.value if isinstance(node.func, ast.Attribute) else node.func
         operands = [node.func, subject, *node.args, *(keyword.value for keyword in node.keywords)]
         sites = ast.Tuple([*map(self._site, operands)], ast.Load())

@@ -110,7 +110,7 @@ def _may_conflict(one: Operand | Traced, other: Operand | Traced) -> bool:
     if isinstance(one, Operand) and isinstance(other, Operand):
         if len({(memory.start(a), a.shape, a.strides, a.itemsize) for a in (one.array, other.array)}) == 1:
             return one.inner != other.inner or _overlaps_itself(one.array)
-        return bool(np.may_share_memory(one.array, other.array, max_work=10_000))  # type: ignore[call-arg]
+        return bool(np.may_share_memory(one.array, other.array))
     return True
 
 

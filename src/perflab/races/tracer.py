@@ -30,9 +30,9 @@ _OPTIONS = {
 class _Running:
     loop: Loop
     open: list[Iteration]
-    body: Callable[[Any], Any] = id
-    waiting: Iterator[tuple[int, Any]] = iter(())
-    team: int = 0  # the number of threads that `get_thread_id` tells apart, if any
+    body: Callable[[Any], Any]
+    waiting: Iterator[tuple[int, Any]]
+    team: int  # the number of threads that `get_thread_id` tells apart, if any
 
 
 class Tracer:
@@ -109,7 +109,7 @@ class Tracer:
     @contextmanager
     def within(self, loop: Loop, iteration: Iteration) -> Iterator[None]:
         """Counts the accesses of a block as those of an iteration."""
-        self._running.append(_Running(loop, [iteration]))
+        self._running.append(_Running(loop, [iteration], body=id, waiting=iter(()), team=0))
         try:
             yield
         finally:
@@ -194,8 +194,8 @@ class Tracer:
                 self.count(value.size)
             self.note(site, verb, value, memory.addresses(value).ravel().tolist())
         elif isinstance(value, memory.CONTAINERS):
-            keys = range(len(value)) if isinstance(value, MutableSequence) else value
-            keys = keys if isinstance(value, MutableSequence | Mapping) else ()
+            keys: Any = value if isinstance(value, Mapping) else ()
+            keys = range(len(value)) if isinstance(value, MutableSequence) else keys
             self.note(site, verb, value, [memory.item(value, key) for key in (None, *keys)])
         elif isinstance(value, memory.STATEFUL):
             self.note(site, WRITE, value, [memory.item(value)])

@@ -47,10 +47,11 @@ def _launcher() -> Any:
 
     def watched(*arguments: Any) -> None:
         if not _watchers or not (interpreter := _watchers[-1]) or getattr(_checked, "call", False):
-            return launch(*arguments)  # type: ignore[no-any-return]
-        interpreter.escaped("this call ran a parallel loop that cannot be followed")
-        with interpreter.natively():
             launch(*arguments)
+        else:
+            interpreter.escaped("this call ran a parallel loop that cannot be followed")
+            with interpreter.natively():
+                launch(*arguments)
 
     return _LAUNCH(watched)
 
