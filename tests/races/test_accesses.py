@@ -101,6 +101,12 @@ def test_a_race_between_iterations_that_share_a_thread_in_one_round_is_found(loo
         assert [race.names for race in found.races.values()] == [("a",)], partner
 
 
+@pytest.mark.parametrize(("extra", "status"), [("pass", 0), ("grid[9, 0] += 1", 1)])
+def test_a_race_between_two_late_items_of_a_queue_is_found(loop, extra, status):
+    body = f"while (k := fetch_add(counter, 0, 1)) < 40:\n    grid[i, 0] += k\n    if k in (30, 32):\n        {extra}"
+    assert loop(body, "for i in prange(4):").exit_status == status
+
+
 @pytest.mark.parametrize("handler", ["pass", "raise SystemExit(0)"])
 def test_an_exception_that_the_program_catches_is_not_clean(program, handler):
     found = program(f"""

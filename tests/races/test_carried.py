@@ -32,8 +32,12 @@ def test_an_array_or_list_that_is_bound_anew_is_unchecked(loop, body):
     assert found.exit_status == 3 and "bound anew" in str(found)
 
 
-def test_two_updates_that_numba_refuses_are_unchecked(loop):
-    assert "Numba cannot compile kernel" in str(loop("total += a[i]\ntotal += 1", after="return total"))
+@pytest.mark.parametrize(
+    ("header", "body"),
+    [("for i in prange(4):", "total += a[i]\ntotal += 1"), ("for i in prange(0, 8, 2):", "a[i] = 1")],
+)
+def test_a_loop_that_numba_refuses_is_unchecked(loop, header, body):
+    assert "Numba cannot compile kernel" in str(loop(body, header, "return total"))
 
 
 @pytest.mark.parametrize(
@@ -83,6 +87,10 @@ def test_a_value_that_leaves_an_iteration_is_unchecked(kernel, body):
 def test_a_name_that_is_set_again_before_its_next_use_is_clean(kernel, body):
     found = kernel(body)
     assert found.exit_status == 0, found
+
+
+def test_a_reduction_into_a_transposed_array_is_unchecked(kernel):
+    assert "Fortran order" in str(kernel("flipped = grid.T\nfor i in prange(4):\n    flipped += 1"))
 
 
 def test_a_reduced_array_that_is_also_read_under_another_name_races(kernel):

@@ -1,4 +1,10 @@
+import textwrap
+
 import pytest
+from bench import ROOT
+
+from perflab.measure.child.worker import load
+from perflab.races.check import check
 
 RACY = "view = a[1:]\nview[i % 3] += 1\na[i % 5] = a[7]\ngrid[0, 0] += 1"
 
@@ -39,3 +45,11 @@ def test_a_comment_accepts_the_race_of_a_slice_assignment(kernel):
     assert str(found).endswith(
         "clean: 0 races in 1 parallel loop, on this input (1 accepted race not counted)"
     )
+
+
+@pytest.mark.parametrize(("name", "status"), [("shifted", 1), ("accepted", 0)])
+def test_the_page_shows_what_the_smoothing_example_prints(monkeypatch, name, status):
+    monkeypatch.chdir(ROOT)
+    found = check(load(f"examples/races/smoothing.py:{name}"))
+    assert textwrap.indent(str(found), "    ") in (ROOT / "docs/races.md").read_text()
+    assert found.exit_status == status

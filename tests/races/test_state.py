@@ -48,6 +48,7 @@ PAIR = "Pair(0, np.zeros(32))"
         (NUMBERS, "a[i] = len(given)\nif i == 3:\n    given.pop()", "given", "a[i] = len(given[:2])"),
         (TABLE, "given[i + 32] = 1", "given", "given[i] += i in given"),
         (TABLE, "given[i] = given.get(i + 1, 0)", "given", "given[i] = given.get(i, 0)"),
+        (TABLE, "given.setdefault(i + 32, 0)", "given", "for k, v in given.items():\n    a[i] += v"),
         (RECORDS, "given[i].x = given[i + 1]['x']", "given", "given[i].x = given[i + 1].n"),
         (RECORDS, "given[i] = given[i + 1]", "given", "given[i].v[0] += given.n[i + 1]"),
         (RECORDS, "given[i]['n'] = 1\ngiven[i + 8] = given[0]", "given", "given['x'][i] = 1"),

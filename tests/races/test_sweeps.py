@@ -48,6 +48,7 @@ def test_a_parallel_construct_other_than_prange_races(kernel, body):
     "body",
     [
         "a[:] = a[::-1] + 1",
+        "for i in prange(64):\n    a[i] = i\nfor i in prange(64):\n    for x in a:\n        grid[i, 0] += x",
         "a[:] = np.dot(np.ones((64, 64)), a)",
         "back = a[::-1]\nfor i in prange(len(a)):\n    a[i] = i\nfor i in prange(len(a)):\n    grid[i, 0] = back[i]",
     ],
@@ -84,7 +85,12 @@ def test_array_operations_whose_operands_are_apart_or_in_step_are_clean(kernel, 
 
 
 @pytest.mark.parametrize(
-    "body", ["np.add(a[:-1], 1, a[1:])", "for i in prange(4):\n    row = grid[i]\n    row[1:] = row[:-1]"]
+    "body",
+    [
+        "np.add(a[:-1], 1, a[1:])",
+        "np.dot(np.eye(64), a, a)",
+        "for i in prange(4):\n    row = grid[i]\n    row[1:] = row[:-1]",
+    ],
 )
 def test_a_serial_operation_that_overwrites_its_input_is_unchecked(kernel, body):
     assert "overwrites elements before it reads them" in str(kernel(body))

@@ -107,7 +107,7 @@ class Interpreter(Operations):
         if function is numba.get_thread_id:
             return self.thread_id()
         if any(function is each for each in carried.PARALLEL_RANGES):
-            if self.frames[-1].parallel.enabled:
+            if self.frame.parallel.enabled:
                 self.fault(sites[0], f"{function.__name__} is followed only by its name, in a for statement")
             return function(*arguments)
         if function is enumerate or function is zip:
@@ -145,11 +145,11 @@ class Interpreter(Operations):
     def _is_inlined(self, options: dict[str, Any]) -> bool:
         """Whether a function becomes part of a parallel caller, and is compiled with the caller's options."""
         inline = options.get("inline", "never") != "never"
-        return inline and bool(self.frames) and bool(self.frames[-1].parallel.enabled)
+        return inline and bool(self.frame.parallel.enabled)
 
     def _rewrite(self, function: Any, options: dict[str, Any]) -> Callable[..., Any] | None:
         if self._is_inlined(options):
-            options = {} if self.in_own_loop else self.frames[-1].options
+            options = {} if self.in_own_loop else self.frame.options
         if (key := (function, str(options.get("parallel")))) not in self._rewritten:
             self._rewritten[key] = rewrite(function, parallel_options(options), self)
         return self._rewritten[key]
@@ -158,7 +158,7 @@ class Interpreter(Operations):
         self, function: Any, options: dict[str, Any], rewritten: Any, arguments: Any, keywords: Any
     ) -> Any:
         if self._is_inlined(options):
-            frame = self.frames[-1]
+            frame = self.frame
         else:
             frame = Frame(function, options, arguments, keywords, self.depth, self._parfors)
         self.frames.append(frame)

@@ -26,7 +26,7 @@ Resolver = Callable[[ast.expr], Any]  # gives the global object that an expressi
 class Carried:
     updated: set[str]  # the variables that the loop only ever sets from their own value
     faults: list[tuple[int, str]]  # each has a line and a reason
-    repeats: bool  # whether a reduction has several updates, which Numba accepts only in some places
+    is_doubtful: bool  # whether Numba may refuse the loop, which only its compiler can tell
 
 
 def analyse(loop: ast.For, function: ast.AST, resolve: Resolver) -> Carried:
@@ -46,17 +46,19 @@ def analyse(loop: ast.For, function: ast.AST, resolve: Resolver) -> Carried:
             f"{use.id} takes a value out of an iteration, which only a reduction may, and only after the loop"
         )
         faults.append((use.lineno, why))
-    return Carried({*updates}, faults, any(statements[1:] for statements in updates.values()))
+    is_doubtful = (
+        any(statements[1:] for statements in updates.values())
+        or len(getattr(loop.iter, "args", ())) > 2  # it has a step
+        or bool(_stores([loop.target]) & _stores(loop.body))
+    )
+    return Carried({*updates}, faults, is_doubtful)
 
 
 def is_reducer(function: ast.expr, resolve: Resolver) -> bool:
     """Whether `functools.reduce` can share a function out among threads."""
     if not isinstance(function, ast.Lambda) or len(function.args.args) != 2:
         return False
-    total, item = (argument.arg for argument in function.args.args)
-    uses = [node for node in ast.walk(function.body) if isinstance(node, ast.Name) and node.id == item]
-    sides = [*ast.iter_child_nodes(function.body)]
-    return bool(_combination(function.body, total, resolve)) and all(use in sides for use in uses)
+    return bool(_combination(function.body, function.args.args[0].arg, resolve))
 
 
 def _updates(loop: ast.For) -> dict[str, list[ast.stmt]]:

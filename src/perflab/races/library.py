@@ -22,7 +22,9 @@ def _words(text: str) -> set[str]:
 _LIBRARIES = _words("builtins numpy numba math cmath operator random heapq functools")
 _FOREIGN = "numba.experimental", "numba.stencils", "numba.core.ccallback"
 _OPAQUE = _words("carray farray")  # make arrays of any address
-_SHAPE_ONLY = _words("len shape size ndim isinstance type empty_like zeros_like ones_like full_like")
+_SHAPE_ONLY = _words(
+    "len shape size ndim isinstance type empty_like zeros_like ones_like full_like literal_unroll"
+)
 # These write to their first operand, even if its values stay the same.
 _OVERWRITING = _words("fill sort shuffle copyto")
 _SCATTERING = _words("put putmask place put_along_axis fill_diagonal setitem")
@@ -39,6 +41,8 @@ def is_library(function: Any) -> bool:
     if isinstance(function, np.ufunc) or hasattr(function, "ufunc"):
         return True
     subject = getattr(function, "__self__", None)
+    if isinstance(subject, memory.CONTAINERS):
+        return True
     module = (
         getattr(function, "__module__", None) or type(function if subject is None else subject).__module__
     )
@@ -64,8 +68,8 @@ def call(tracer: Operations, sites: tuple[int, ...], function: Any, arguments: A
             if isinstance(value, memory.CONTAINERS):
                 tracer.tested(site, value)
         return function(*arguments, **keywords)
-    outputs = [keywords.get("out"), *arguments[getattr(function, "nin", len(arguments)) :]]
-    if tracer.frames[-1].parallel.enabled:
+    outputs = [keywords.get("out"), *arguments[_inputs(function) or len(arguments) :]]
+    if tracer.frame.parallel.enabled:
         _sweep(tracer, sites[0], function, operands, outputs)
     if not tracer.in_loop:
         return function(*arguments, **keywords)
@@ -96,6 +100,13 @@ def call(tracer: Operations, sites: tuple[int, ...], function: Any, arguments: A
         elif not (isinstance(value, np.ndarray) and _only_views(result, value)):
             tracer.note_whole(site, READ, value)
     return result
+
+
+def _inputs(function: Any) -> int | None:
+    """How many arguments a function takes before those that it fills, if it is known to have such."""
+    if builder := getattr(function, "gufunc_builder", None):
+        return len(builder.sin)
+    return 2 if function is np.dot else getattr(function, "nin", None)
 
 
 def _is_numpys(function: Any) -> bool:
@@ -139,6 +150,9 @@ def _sweep(tracer: Operations, site: int, function: Any, operands: Operands, out
         if len(operands) == 1 or name in ("fill", "reduce"):  # with an axis, it is serial
             verb = WRITE if name == "fill" else READ
             tracer.sweep(parfors.PRANGE, site, value.shape, [Operand(at[s], verb, value)])
+    elif name == "dot" and len(arrays) == 3:
+        if any(np.shares_memory(arrays[2][1], value) for _, value in arrays[:2]):
+            tracer.overwrites_input(site)
     elif name == "dot" and len(arrays) == 2 and arrays[1][1].ndim == 1:
         rows = arrays[0][1]
         reads = [

@@ -29,8 +29,6 @@ class Iteration:
     knows_thread: bool = False
     touched: Counter[tuple[Hashable, Site, str]] = field(default_factory=Counter)
     atomics: int = 0  # since its last other access
-    worked: bool = False  # whether it has written since its last atomic, if it had one
-    had_atomic: bool = False
 
 
 class Use(NamedTuple):

@@ -119,6 +119,8 @@ class Operations(Tracer, abc.ABC):
 
     def reduced(self, site: int, source: int, symbol: str, old: Any, value: Any) -> Any:
         if isinstance(old, np.ndarray):
+            if np.isfortran(old):
+                self.fault(site, "Numba cannot compile a reduction into an array in Fortran order")
             return self.updated(site, source, symbol, old, value, REDUCE)
         result = self.updated(site, source, symbol, old, value)
         return result if isinstance(old, memory.CONTAINERS) else self.rebound(site, result)
@@ -162,7 +164,7 @@ class _Items:
             if is_view and not isinstance(self.value, np.flatiter):
                 return result
             if _is_mask(index, array):
-                self._tracer.frames[-1].masked = (
+                self._tracer.frame.masked = (
                     result,
                     Operand(self._tracer.sites[self.site], READ, array),
                     index,
@@ -185,7 +187,7 @@ class _Items:
 
     def _sweep(self, index: Any, item: Any) -> None:
         tracer, array = self._tracer, self.value
-        if not tracer.frames[-1].parallel.setitem or isinstance(index, _NUMBERS):
+        if not tracer.frame.parallel.setitem or isinstance(index, _NUMBERS):
             return
         site, source = tracer.sites[self.site], tracer.sites[self.source]
         if _is_mask(index, array):
@@ -193,7 +195,7 @@ class _Items:
                 Operand(site, WRITE, array, mask=index),
                 Operand(site._replace(name="the mask"), READ, index),
             ]
-            result, selected, mask = tracer.frames[-1].masked or (None, None, None)
+            result, selected, mask = tracer.frame.masked or (None, None, None)
             if item is result and index is mask:
                 operands.append(Operand(selected.site, READ, selected.array, mask=index))
             tracer.sweep(parfors.ASSIGNMENT, self.site, array.shape, operands)

@@ -278,7 +278,7 @@ class _Rewriter(ast.NodeTransformer):
         faults = [
             self._tell("fault", node, self._site_at(line), ast.Constant(why)) for line, why in analysis.faults
         ]
-        if analysis.repeats and not faults:
+        if analysis.is_doubtful and not faults:
             faults.append(self._tell("is_parallel", node, site))  # stops the run if Numba refuses the loop
         self._reduced = analysis.updated
         after, node.orelse = node.orelse, []

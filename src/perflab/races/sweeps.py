@@ -77,11 +77,6 @@ class Traced:
         size = getattr(self.loop.holder(self.uses[0]), "itemsize", 1)
         return Touches(places, np.array([use.position for use in self.uses]), size, access)
 
-    @property
-    def is_plain_variable(self) -> bool:
-        array = self.loop.variables.get(self.site.name)
-        return isinstance(array, np.ndarray) and array is self.loop.holder(self.uses[0])
-
 
 @dataclass(eq=False)
 class Sweep:
@@ -104,9 +99,6 @@ def _may_conflict(one: Operand | Traced, other: Operand | Traced) -> bool:
     """Rules out the common cases without a look at each element."""
     if one.verb == other.verb != WRITE:
         return False
-    if isinstance(one, Traced) and isinstance(other, Traced):
-        # Numba sees a dependency through one name, and keeps the loops apart.
-        return not (one.site.name == other.site.name and one.is_plain_variable and other.is_plain_variable)
     if isinstance(one, Operand) and isinstance(other, Operand):
         if len({(memory.start(a), a.shape, a.strides, a.itemsize) for a in (one.array, other.array)}) == 1:
             return one.inner != other.inner or _overlaps_itself(one.array)

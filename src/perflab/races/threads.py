@@ -14,6 +14,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 
+from numba.np.ufunc.gufunc import GUFunc
+
 from perflab.races.findings import Site
 from perflab.races.loop import Iteration, Loop
 
@@ -77,6 +79,10 @@ class Threads:
         def forked(_: Any) -> None:
             self._interpreter.escaped("what another process runs cannot be followed")
 
+        def broadcast(*_: Any) -> None:
+            if threading.current_thread() is not self._owner and not self._interpreter.frames:
+                self._interpreter.escaped("a gufunc releases the GIL, and cannot be followed in a thread")
+
         with ExitStack() as patches:
             for owner, name, replacement in [
                 (_EXECUTOR, "submit", submitting),
@@ -85,6 +91,7 @@ class Threads:
                 (threading.Thread, "start", _first(started, threading.Thread.start)),
                 (threading.Thread, "join", _then(threading.Thread.join, self._joined)),
                 (_PROCESS, "start", _first(forked, _PROCESS.start)),
+                (GUFunc, "__call__", _first(broadcast, GUFunc.__call__)),
             ]:
                 patches.enter_context(mock.patch.object(owner, name, replacement))
             try:
@@ -129,9 +136,9 @@ def _is_at_work(pending: Any) -> bool:
 
 
 def _first(hook: Callable[..., None], method: Callable[..., Any]) -> Callable[..., Any]:
-    def patched(*arguments: Any) -> Any:
+    def patched(*arguments: Any, **keywords: Any) -> Any:
         hook(*arguments)
-        return method(*arguments)
+        return method(*arguments, **keywords)
 
     return patched
 

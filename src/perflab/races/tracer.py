@@ -12,11 +12,13 @@ import numpy as np
 from perflab.races import memory, parfors
 from perflab.races.findings import ATOMIC, READ, REDUCE, WRITE, Findings, Site, Unfollowable
 from perflab.races.loop import Iteration, Loop
+from perflab.races.queues import Queue
 from perflab.races.sweeps import Frame, Operand, Sweep, conflicts
 
 MAX_ACCESSES = 2_000_000
 _MAX_OPEN = 8  # iterations that are begun and not finished
 _MAX_SPINS = 10_000
+_MAX_ROUNDS = 100
 _OPTIONS = {
     parfors.PRANGE: "numpy",
     parfors.EXPRESSION: "numpy",
@@ -33,23 +35,34 @@ class _Running:
     body: Callable[[Any], Any]
     waiting: Iterator[tuple[int, Any]]
     team: int  # the number of threads that `get_thread_id` tells apart, if any
+    queue: Queue
 
 
 class Tracer:
-    """Iterations with one thread's number may share memory, and so could hide a race by chance. A function that
-    asks for the number is therefore run in several rounds, such that any two iterations differ in one of them.
+    """Iterations that are given the same thread number may share memory, which could hide a race by chance.
+
+    A function that asks for the number is therefore run in several rounds, so that any two iterations get
+    different numbers in at least one of them.
     """
 
     def __init__(self) -> None:
         self.findings, self._accesses = Findings(), 0
         self.sites: list[Site] = []
         self.frames: list[Frame] = []
-        self.rounds, self._round = 1, 0
+        self._rounds, self._round = 1, 0
+        self._splits: dict[Site, list[int]] = {}  # for each loop, where the rounds have split its queue
+        self._wanted: dict[Site, int] = {}  # and where the next has to
+        self._serial = Frame(None, {}, (), {}, 0, {})
         self._running: list[_Running] = []
 
     @property
     def in_loop(self) -> bool:
         return bool(self._running)
+
+    @property
+    def frame(self) -> Frame:
+        """The call under way. A compiled generator that plain Python iterates over runs outside any call."""
+        return self.frames[-1] if self.frames else self._serial
 
     @property
     def depth(self) -> int:
@@ -58,11 +71,20 @@ class Tracer:
     @property
     def in_own_loop(self) -> bool:
         """Whether a parallel loop of the current function is under way. Numba runs those inside it serially."""
-        return bool(self.frames) and self.depth > self.frames[-1].depth
+        return self.depth > self.frame.depth
 
     def next_round(self) -> bool:
+        """Prepares to run the function again, and says whether that is needed."""
         self._round, self._accesses = self._round + 1, 0
-        return self._round < self.rounds
+        wanted, self._wanted = self._wanted, {}
+        for site, split in wanted.items():
+            self._splits[site].append(split)
+        if wanted and self._round >= _MAX_ROUNDS:
+            self.findings.add_unchecked(
+                next(iter(wanted)), "its queue has too many items; call it on a smaller input"
+            )
+            return False
+        return bool(wanted) or self._round < self._rounds
 
     def parallel(self, site: int, values: Any, body: Any) -> None:
         """Runs a loop over `prange` or `pndindex`."""
@@ -75,13 +97,13 @@ class Tracer:
             self.report(loop)
         if loop.length:
             shape = (loop.length,) if isinstance(values, range) else tuple(last + 1 for last in values[-1])
-            self.frames[-1].add(site, Sweep(parfors.PRANGE, loop.site, shape, loop), self.findings)
+            self.frame.add(site, Sweep(parfors.PRANGE, loop.site, shape, loop), self.findings)
 
     def is_parallel(self, site: int) -> bool:
-        return bool(self.frames[-1].groups(parfors.PRANGE, self.sites[site]))
+        return bool(self.frame.groups(parfors.PRANGE, self.sites[site]))
 
     def comprehension(self, site: int, values: range, element: Any) -> list[Any]:
-        if self.in_own_loop or not self.frames[-1].parallel.enabled or len(values) < 2:
+        if self.in_own_loop or not self.frame.parallel.enabled or len(values) < 2:
             return [*map(element, values)]
         items: dict[int, Any] = {}
         loop = Loop(self.sites[site].statement, len(values), _variables(element))
@@ -89,17 +111,20 @@ class Tracer:
         if not loop.races() or self.is_parallel(site):
             self.findings.add_loop(loop.site, loop.length)
             self.report(loop)
-        self.frames[-1].add(site, Sweep(parfors.PRANGE, loop.site, (loop.length,), loop), self.findings)
+        self.frame.add(site, Sweep(parfors.PRANGE, loop.site, (loop.length,), loop), self.findings)
         return [items[value] for value in values]
 
     def run(self, loop: Loop, values: Any, body: Callable[[Any], Any]) -> None:
-        running = _Running(loop, [], body, enumerate(values), numba.get_num_threads())
+        queue = Queue(self._splits.setdefault(loop.site, [0]))
+        running = _Running(loop, [], body, enumerate(values), numba.get_num_threads(), queue)
         self._running.append(running)
         try:
             while self._run_next(running):
                 pass
         finally:
             self._running.pop()
+        if split := queue.next_split():
+            self._wanted.setdefault(loop.site, split)
 
     def report(self, loop: Loop) -> None:
         for race in loop.races():
@@ -109,7 +134,7 @@ class Tracer:
     @contextmanager
     def within(self, loop: Loop, iteration: Iteration) -> Iterator[None]:
         """Counts the accesses of a block as those of an iteration."""
-        self._running.append(_Running(loop, [iteration], body=id, waiting=iter(()), team=0))
+        self._running.append(_Running(loop, [iteration], body=id, waiting=iter(()), team=0, queue=Queue([0])))
         try:
             yield
         finally:
@@ -133,13 +158,12 @@ class Tracer:
             return 0
         if running.team == 1:
             self.findings.add_unchecked(running.loop.site, "the code has limited this loop to one thread")
-        while running.team > 1 and running.team**self.rounds < running.loop.length:
-            self.rounds += 1
+        while running.team > 1 and running.team**self._rounds < running.loop.length:
+            self._rounds += 1
         running.open[-1].knows_thread = True
         return running.open[-1].thread
 
     def before_atomic(self) -> None:
-        """An iteration that comes back for more work lets the next one begin, or it would take all of a queue."""
         if not self._running:
             return
         running = self._running[-1]
@@ -147,13 +171,13 @@ class Tracer:
         iteration.atomics += 1
         if iteration.atomics > _MAX_SPINS and len(running.open) > 1:
             raise Unfollowable("an iteration waits for another, as on a lock")
-        if iteration.worked and len(running.open) < _MAX_OPEN:
+        if running.queue.hands_over(iteration.position) and len(running.open) < _MAX_OPEN:
             self._run_next(running)
-        iteration.worked, iteration.had_atomic = False, True
+        running.queue.take(iteration.position)
 
     def sweep(self, kind: str, site: int, shape: tuple[int, ...], operands: list[Operand]) -> None:
         """Checks a whole-array operation, if the current function makes a loop of it."""
-        frame = self.frames[-1]
+        frame = self.frame
         if not getattr(frame.parallel, _OPTIONS[kind]) or not shape or 0 in shape:
             return
         sweep = Sweep(kind, self.sites[site], shape, operands)
@@ -182,7 +206,7 @@ class Tracer:
             running.loop.note(iteration, self.sites[site], seen, holder, places)
             if verb != ATOMIC:
                 iteration.atomics = 0
-                iteration.worked |= verb == WRITE and iteration.had_atomic
+                running.queue.note(iteration.position, verb, places)
 
     def note_whole(self, site: int, verb: str, value: Any, deep: bool = True) -> None:
         """Notes an access to all of a value. If `deep`, what a tuple or a list holds is read as well."""
