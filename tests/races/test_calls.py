@@ -87,6 +87,7 @@ def test_a_parallel_ufunc_is_clean_when_called_and_unchecked_when_reduced(progra
         (True, "[*pool.map(bump, [a[:2], a[2:]])]; [*pool.map(bump, [a[::2], a[1::2]])]; bump(a)", 0),
         (True, "future = pool.submit(bump, a); bump(a); future.result()", 3),
         (False, "[*pool.map(bump, [a, a])]; double(a)", 0),
+        (False, "[*pool.map(double, [a, a])]", 3),
         (
             True,
             "ts = [threading.Thread(target=bump, args=[a]) for _ in 'ab']; [t.start() for t in ts]; [t.join() for t in ts]",
@@ -101,7 +102,9 @@ def test_a_parallel_ufunc_is_clean_when_called_and_unchecked_when_reduced(progra
 )
 def test_threads_that_release_the_gil_must_not_touch_one_element(program, nogil, work, status):
     found = program(f"""
-        double = njit(parallel=True)(lambda a: a * 2)
+        @njit(parallel=True)
+        def double(a):
+            a[:] = a * 2
 
         @njit(nogil={nogil})
         def bump(a):

@@ -42,10 +42,12 @@ class Interpreter(Operations):
             options = source.targetoptions
             if self._native or _is_machinery(source):
                 return native(dispatcher, *arguments, **keywords)
-            with self._entered(source.py_func, bool(options.get("nogil"))):
+            with self._entered():
                 if rewritten := self._rewrite(source.py_func, options):
                     return self._follow(source.py_func, options, rewritten, arguments, keywords)
-                self._not_followed(f"the source of {source.py_func.__name__} cannot be found", arguments)
+                # It can matter only in a loop, and only if it is given something that can change.
+                if self.in_loop and any(memory.reachable("", (*arguments, *keywords.values()))):
+                    self.escaped(f"the source of {source.py_func.__name__} cannot be found")
                 return native(dispatcher, *arguments, **keywords)
 
         with (
@@ -56,13 +58,13 @@ class Interpreter(Operations):
             yield
 
     @contextmanager
-    def _entered(self, function: Any, nogil: bool) -> Iterator[None]:
+    def _entered(self) -> Iterator[None]:
         """Notes an exception as it leaves compiled code, since the program may well catch it."""
-        with self._threads.turn(function, nogil):
+        with self._threads.turn():
             try:
                 yield
             except Exception as error:
-                if self.in_loop or len(self.frames) == 0:
+                if self.in_loop or not self.frames:
                     self.stopped(error)
                 raise
 
@@ -92,12 +94,7 @@ class Interpreter(Operations):
             if (TRACER in frame.f_globals and frame.f_globals.get("__package__") != __package__)
             or frame.f_code is self._entry
         ]
-        return sites[-1] if sites else Site(self._entry.co_filename, self._entry.co_firstlineno)
-
-    def _not_followed(self, why: str, arguments: Any) -> None:
-        """For a call that runs compiled. It matters if it is in a loop and is given anything that can change."""
-        if self.in_loop and any(memory.reachable("", tuple(arguments))):
-            self.escaped(why)
+        return sites[-1] if sites else Site.of(self._entry)
 
     def call(self, sites: tuple[int, ...], function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if isinstance(function, Method):
@@ -161,6 +158,8 @@ class Interpreter(Operations):
             frame = self.frame
         else:
             frame = Frame(function, options, arguments, keywords, self.depth, self._parfors)
+        if options.get("nogil") or frame.parallel.enabled:  # Numba releases it around each parallel loop
+            self._threads.releases_gil(function)
         self.frames.append(frame)
         try:
             with np.errstate(all="ignore"):
@@ -170,8 +169,9 @@ class Interpreter(Operations):
 
     def kernel_loop(self, kernel: Any, variables: dict[str, Any], calls: list[Any], arguments: Any) -> None:
         """Runs the kernel of a parallel ufunc once for each of `calls`, with the `arguments` for it."""
-        site = Site(kernel.__code__.co_filename, kernel.__code__.co_firstlineno)
-        with self._entered(kernel, nogil=True):
+        site = Site.of(kernel.__code__)
+        with self._entered():
+            self._threads.releases_gil(kernel)
             if not (rewritten := self._rewrite(kernel, {})):
                 raise Unfollowable(f"the source of {kernel.__name__} cannot be found")
             loop = Loop(site, len(calls), variables)

@@ -25,7 +25,7 @@ def check(function: Callable[[], Any]) -> Findings:
             findings.add_unchecked(site, "this loop never had two iterations; call it on a larger input")
     if not findings.loops and not findings.unchecked:
         findings.add_unchecked(
-            Site(code.co_filename, code.co_firstlineno),
-            "it ran no prange loop, nor any other parallel code of Numba's",
+            Site.of(code),
+            "it ran no prange loop, nor any other parallel code that could race",
         )
     return findings

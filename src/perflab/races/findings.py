@@ -5,6 +5,7 @@ import linecache
 import os
 import re
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import NamedTuple
 
 READ, WRITE, ATOMIC, REDUCE = "reads", "writes", "atomically updates", "reduces into"
@@ -16,6 +17,11 @@ class Site(NamedTuple):
     line: int
     name: str = ""  # the expression that gives the array
     lines: range = range(0)  # the lines of the statement around it, without the statement's body
+
+    @staticmethod
+    def of(code: CodeType) -> "Site":
+        """The first line of a function."""
+        return Site(code.co_filename, code.co_firstlineno)
 
     @property
     def statement(self) -> "Site":

@@ -1,5 +1,6 @@
 """Calls into NumPy, Numba and the standard library, whose effects are inferred instead of followed."""
 
+import inspect
 import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -43,6 +44,8 @@ def is_library(function: Any) -> bool:
     subject = getattr(function, "__self__", None)
     if isinstance(subject, memory.CONTAINERS):
         return True
+    if inspect.isfunction(function) and function.__module__ in (None, "builtins"):
+        return False  # it was made by `exec`
     module = (
         getattr(function, "__module__", None) or type(function if subject is None else subject).__module__
     )

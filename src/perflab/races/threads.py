@@ -1,4 +1,4 @@
-"""Checks `nogil` functions that Python's threads call at the same time.
+"""Checks compiled functions that Python's threads call at the same time.
 
 The calls are run one after another, as the iterations of one loop. The loop lasts until the program has waited
 for every thread and future that it started. Locks and queues are not followed, so a conflict between two calls
@@ -33,10 +33,10 @@ class Threads:
         self._numbers = itertools.count(1)
         self._loop: Loop | None = None
         self._tasks: set[int] = set()
-        self._nogil: Site | None = None  # the first such function that was called in the loop
+        self._nogil: Site | None = None  # the first function in the loop that released the GIL
 
     @contextmanager
-    def turn(self, function: Any, nogil: bool) -> Iterator[None]:
+    def turn(self) -> Iterator[None]:
         """Surrounds each call of compiled code."""
         with self._lock:
             is_owner = threading.current_thread() is self._owner
@@ -47,12 +47,15 @@ class Threads:
             task = 0 if is_owner else getattr(self._local, "task", None) or next(self._numbers)
             if not is_owner and not hasattr(self._local, "task"):
                 self._pending.setdefault(threading.current_thread())
-            site = Site(function.__code__.co_filename, function.__code__.co_firstlineno)
-            self._loop = self._loop or Loop(site, 1, {})
-            self._nogil = self._nogil or (site if nogil else None)
+            self._loop = self._loop or Loop(Site("", 0), 1, {})
             self._tasks.add(task)
             with self._interpreter.within(self._loop, Iteration(task, task, task)):
                 yield
+
+    def releases_gil(self, function: Any) -> None:
+        """Calls that hold the GIL take turns, so a conflict counts only once this has been called."""
+        if self._loop and not self._nogil:
+            self._nogil = Site.of(function.__code__)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
