@@ -1,7 +1,7 @@
 import pytest
 
 from perflab import timers
-from perflab.timers import recorder
+from perflab.timers import nodes, recorder
 
 
 @pytest.fixture(autouse=True)
@@ -9,7 +9,7 @@ def fresh_timers():
     timers.reset()
     yield
     timers.configure(enabled=True, memory_limit=16 << 20, counters=[])
-    recorder.drains.clear()
+    del nodes.drains[1:]  # those of compiled regions
     timers.reset()
 
 

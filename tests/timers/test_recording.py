@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 import perflab
 from perflab import timers
-from perflab.timers import counters, recorder
+from perflab.timers import counters, nodes
 from perflab.timers.compiled import CompiledRegions, enter, leave
 from perflab.timers.reduction import gather_report
 
@@ -64,7 +64,7 @@ def test_past_the_limit_quantiles_are_within_a_percent_and_totals_exact(clock, m
     assert [row.values[name] for name in SPREAD] == pytest.approx(
         np.quantile(durations, [0, 0.25, 0.5, 0.75, 1]) / 1e9, rel=0.01
     )
-    assert all(len(node.calls.stamps) <= 10_000 for _, _, node in recorder.walk())
+    assert all(len(node.calls.stamps) <= 10_000 for _, _, node in nodes.walk())
     assert " ~" in timers.report(columns=["median"])
 
 
@@ -133,11 +133,6 @@ def test_an_exit_stack_can_hold_a_region():
     with contextlib.ExitStack() as stack:
         stack.enter_context(perflab.region("a"))
     assert paths() == {("a",): 1}
-
-
-def test_a_generator_cannot_be_decorated():
-    with pytest.raises(TypeError, match="section"):
-        perflab.region("g")(lambda: (yield))
 
 
 @pytest.mark.parametrize("observed", [False, True])

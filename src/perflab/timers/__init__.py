@@ -4,8 +4,10 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from perflab.timers.recorder import NestingError, configure, on_first_use, region, reset, section
+from perflab.timers.nodes import NestingError, reset
+from perflab.timers.recorder import configure, on_first_use, region, section
 from perflab.timers.tools import Tool, add_tool, remove_tool, start_tools
+from perflab.timers.workers import connect
 
 __all__ = [
     "NestingError",
@@ -46,3 +48,4 @@ def _start() -> None:
 
 # Not on import: a process that only reads reports, as the lab does, must not load a user's profiler.
 on_first_use.append(_start)
+connect()

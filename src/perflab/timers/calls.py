@@ -57,9 +57,17 @@ class Calls:
         first = int(bins.min())
         counts = np.bincount(bins - first, weights).astype(np.int64)
         (filled,) = counts.nonzero()
-        self.bins.update(dict(zip((filled + first).tolist(), counts[filled].tolist(), strict=True)))
-        self.count, self.total = self.count + int(counts.sum()), self.total + total
+        bins = dict(zip((filled + first).tolist(), counts[filled].tolist(), strict=True))
+        self.add_bins(bins, total, low, high)
+
+    def add_bins(self, bins: dict[int, int], total: int, low: int, high: int) -> None:
+        self.bins.update(bins)
+        self.count, self.total = self.count + sum(bins.values()), self.total + total
         self.low, self.high = min(self.low, low), max(self.high, high)
+
+
+def bin_of(duration: int) -> int:
+    return int.from_bytes(struct.pack(">d", duration)) >> BIN_SHIFT
 
 
 def bin_centres(bins: Any) -> Any:

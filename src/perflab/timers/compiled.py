@@ -20,7 +20,7 @@ import numba
 import numpy as np
 
 from perflab.hardware.processor import cpu_info
-from perflab.timers import recorder
+from perflab.timers import nodes, recorder
 from perflab.timers.calls import BIN_SHIFT, bin_centres
 from perflab.timers.clock import ticks as _ticks
 
@@ -108,14 +108,14 @@ class CompiledRegions:
         )  # takes only the pages it touches
         self._log = np.frombuffer(memory, np.int64).reshape(shape)
         self._log[:, _USE_COUNTER : _INNERMOST + 1] = self._use_counter, len(names), capacity, _NONE
-        self._threads: dict[int, recorder.Thread] = {}
+        self._threads: dict[int, nodes.Thread] = {}
         self._origin = self._both_clocks()
-        recorder.drains.append(self._drain)
+        nodes.drains.append(self._drain)
 
     @property
     def log(self) -> Any:
         """What `enter` and `leave` take. It follows `configure(enabled=...)` each time that it is read."""
-        self._log[:, _ON] = recorder.Settings.enabled
+        self._log[:, _ON] = nodes.Settings.enabled
         return self._log
 
     def _both_clocks(self) -> tuple[int, int]:
@@ -127,7 +127,7 @@ class CompiledRegions:
     def _drain(self) -> None:
         for row in self._log[self._log[:, _FAULT] != 0, :_HEADER]:
             self._log[:, _FAULT] = 0
-            raise recorder.NestingError(self._explain(*row[_FAULT : _BESIDE + 1].tolist()))
+            raise nodes.NestingError(self._explain(*row[_FAULT : _BESIDE + 1].tolist()))
         counts = self._log[:, _HEADER + _COUNT :: self._block][:, : len(self._regions)]
         ticks, nanoseconds = self._both_clocks()
         scale = (nanoseconds - self._origin[1]) / (ticks - self._origin[0]) if self._use_counter else 1.0
@@ -143,10 +143,10 @@ class CompiledRegions:
                 )
             block[_COUNT : _STAMPS if block[_TOTAL] else _TOTAL] = 0
 
-    def _node(self, thread: int, region: int) -> recorder.Node:
+    def _node(self, thread: int, region: int) -> nodes.Node:
         """A region that has had several parents stands below the last."""
         if thread not in self._threads:
-            self._threads[thread] = recorder.Thread(f"numba-{thread}", None)
+            self._threads[thread] = nodes.Thread(f"numba-{thread}", None)
         chain = [region]
         while (outer := int(self._log[thread, _HEADER + chain[0] * self._block + _OUTER])) not in (
             _NONE,

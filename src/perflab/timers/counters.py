@@ -3,11 +3,14 @@
 import glob
 import math
 import mmap
+import os
 import re
 import resource
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from perflab.errors import suggest
 from perflab.hardware.attributes import fields, read
@@ -70,6 +73,13 @@ def is_counter(name: str) -> bool:
     return name in NAMES or bool(re.fullmatch(perf_events.RAW, name))
 
 
+@dataclass(slots=True)
+class Reading:
+    thread: int | None  # None once other tasks have run on the thread
+    values: list[float]
+    watch: Any = None
+
+
 class Counters:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
@@ -78,13 +88,22 @@ class Counters:
                 raise ValueError(f"unknown counter {name!r}; {suggest(name, NAMES)}")
         self._local = threading.local()
 
-    def read(self) -> tuple[int, list[float]]:
-        if not hasattr(self._local, "probes"):
+    def read(self, task: Any = None) -> Reading:
+        if (
+            not hasattr(self._local, "probes") or self._local.pid != os.getpid()
+        ):  # a fork needs events of its own
             self._local.probes = [_PROBES[n]() if n in _PROBES else perf_events.probe(n) for n in self.names]
-        return threading.get_native_id(), [probe() for probe in self._local.probes]
+            self._local.pid = os.getpid()
+        reading = Reading(threading.get_native_id(), [])
+        if task:  # the loop runs this only once the task has let others run
+            reading.watch = task.get_loop().call_soon(setattr, reading, "thread", None)
+        reading.values = [probe() for probe in self._local.probes]
+        return reading
 
-    def add_since(self, before: tuple[int, list[float]], totals: dict[str, float]) -> None:
-        """One thread's counters say nothing about a section that another began."""
-        thread, values = self.read()
-        for name, old, new in zip(self.names, before[1], values, strict=True):
-            totals[name] = totals.get(name, 0.0) + (new - old if thread == before[0] else math.nan)
+    def add_since(self, before: Reading, totals: dict[str, float]) -> None:
+        """The counters say nothing about a call that another thread began, or that shared its thread."""
+        after = self.read()
+        if before.watch:
+            before.watch.cancel()
+        for name, old, new in zip(self.names, before.values, after.values, strict=True):
+            totals[name] = totals.get(name, 0.0) + (new - old if after.thread == before.thread else math.nan)

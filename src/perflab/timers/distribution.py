@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perflab.timers.calls import Calls, bin_centres
-from perflab.timers.recorder import Node
+from perflab.timers.nodes import Node
 
 Integers = NDArray[np.int64]
 QUARTILES = 0.25, 0.5, 0.75

@@ -1,240 +1,264 @@
-"""Regions and sections. Each thread records into a tree of its own, so the usual path takes no lock."""
+"""Regions and sections.
 
-import functools
-import inspect
-import threading
-from collections.abc import Callable, Iterator, Sequence
+A region in a plain function goes on its thread's stack, which is the fast path. One that may be suspended
+goes through `overlap`, and so does every region of the thread while such a call is open.
+"""
+
+from collections.abc import Callable, Sequence
+from sys import _getframe
 from time import perf_counter as now
-from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
+from types import FrameType, MethodType
+from typing import Any, ParamSpec, Self, TypeVar
 
-from perflab.timers.calls import Calls, unpack
-
-if TYPE_CHECKING:
-    from perflab.timers.counters import Counters
+from perflab.timers import overlap
+from perflab.timers.decorating import timed
+from perflab.timers.nodes import (
+    DETOUR,
+    NestingError,
+    Node,
+    Settings,
+    Thread,
+    Timer,
+    local,
+    this_thread,
+    threads,
+)
+from perflab.timers.overlap import SUSPENDS, YIELDS, Call
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-_LOG_LENGTH = 512  # timestamps that gather in a list, which is quick to append to, before they are packed
-_local = threading.local()
+# The methods of a tool that hear of a call's start and end. Only calls that cannot overlap are its regions.
+_PUSH_POP, _START_STOP = ("push_region", "pop_region"), ("start_section", "stop_section")
+_METHODS = "__enter__", "__exit__"
 
 
-class NestingError(RuntimeError):
-    """A region or a section was closed or opened out of order."""
+def _nothing(*_: object) -> None:
+    """Stands for both methods of a region while the timers are off."""
 
 
-class Settings:
-    enabled = True
-    memory_limit = 16 << 20
-    counters: "Counters | None" = None
-    tools: tuple[Any, ...] = ()
-
-
-class Node:
-    """A timer at one place in one thread's tree."""
-
-    __slots__ = "calls", "children", "counted", "log", "opening", "parent", "timer"
-
-    def __init__(self, timer: "Timer | None", parent: "Node | None") -> None:
-        self.timer, self.parent = timer, parent
-        self.children: dict[Timer, Node] = {}
-        self.log: list[float] = []  # starts and ends; of odd length while a call is open
-        self.calls = Calls()
-        self.counted: dict[str, float] = {}
-        self.opening: Any = None  # what the tools and counters said when the open call began
-
-    def child(self, timer: "Timer") -> "Node":
-        return self.children.get(timer) or self.children.setdefault(timer, Node(timer, self))
-
-    def store(self, stamps: list[float] | bytes) -> None:
-        self.calls.add(stamps, Settings.memory_limit, bool(self.timer and self.timer.totals_only))
-
-    def pack(self) -> None:
-        """Only for its own thread, between calls."""
-        log, self.log = self.log, []
-        self.store(log)
-
-    def finished(self) -> list[float]:
-        """The stamps of the calls that have not been packed."""
-        log = self.log[:]
-        return log[: len(log) & -2]
-
-    def kept(self) -> list[float]:
-        """The stamps of all calls that have not gone into a histogram or into the totals."""
-        return unpack(self.calls.stamps) + self.finished()
-
-
-class Thread:
-    __slots__ = "name", "node", "owner", "root"
-
-    def __init__(self, name: str, owner: threading.Thread | None) -> None:
-        self.name, self.owner = name, owner
-        self.node = self.root = Node(None, None)
-        threads.append(self)
-
-
-threads: list[Thread] = []
-drains: list[Callable[[], None]] = []  # each moves calls that were recorded elsewhere into `threads`
-
-
-def this_thread() -> Thread:
-    if not hasattr(_local, "thread"):
-        _local.thread = Thread(threading.current_thread().name, threading.current_thread())
-    thread: Thread = _local.thread
-    return thread
-
-
-class Timer:
-    __slots__ = "name", "totals_only"
-
-    def __init__(self, name: str) -> None:
-        if not isinstance(name, str):
-            raise TypeError(f'a timer needs a name, as in region("solve"), not {name!r}')
-        if not (0 < len(name) <= 500 and name.isprintable() and name == name.strip() and name[0] != "|"):
-            rule = "one line of up to 500 characters, with no space at its ends and no | first"
-            raise ValueError(f"{name!r} cannot stand in a report: a timer's name is {rule}")
-        self.name, self.totals_only = name, False
-
-    def keep_totals_only(self) -> Self:
-        """From now on only its count and its total are kept, in constant memory."""
-        self.totals_only = True
-        return self
-
-
-def _open(node: Node, tell: Callable[[Any], object]) -> None:
+def _announce(name: str, verbs: tuple[str, str], task: Any = None) -> Any:
+    """Tells the tools of a call and reads the counters. Returns what `_conclude` needs, if anything."""
     tools, counters = Settings.tools, Settings.counters
+    if not tools and not counters:
+        return None
     for tool in tools:
-        tell(tool)
-    node.opening = tools, counters, counters and counters.read()
-    node.log.append(now())
+        getattr(tool, verbs[0])(name)
+    return name, verbs[1], tools, counters, counters and counters.read(task)
 
 
-def _close(node: Node, end: float, tell: Callable[[Any], object]) -> None:
-    """Only the tools that saw the call begin are told that it ends."""
-    (tools, counters, before), node.opening = node.opening or ((), None, None), None
-    node.log.append(end)
+def _conclude(node: Node, opening: Any, start: float, end: float) -> None:
+    """Follows the logging of a call. Only the tools that saw it begin are told that it ends."""
+    name, verb, tools, counters, before = opening or ("", "", (), None, None)
     if counters:
         counters.add_since(before, node.counted)
-    if len(node.log) >= _LOG_LENGTH:
-        node.pack()
+    node.attend(start, end)
     for tool in reversed(tools):
         if tool in Settings.tools:
-            tell(tool)
+            getattr(tool, verb)(name)
+
+
+def _start_call(call: Call, name: str, verbs: tuple[str, str]) -> None:
+    call.opening = _announce(name, verbs, call.task)
+    call.start = now()
+    call.node.count_running(1, call.start)
+
+
+def _record_call(call: Call, node: Node, end: float) -> None:
+    call.node.count_running(-1, end)
+    node.log[:0] = call.start, end  # at the front, as the end of the log may hold the start of an open call
+    _conclude(node, call.opening, call.start, end)
+
+
+class _SoleUser:
+    """The only thread that has entered a region, which is quicker to read than a thread-local variable."""
+
+    __slots__ = "thread", "threads"
+
+    def __init__(self) -> None:
+        self.thread: Thread | None = None
+        self.threads = 0
+
+    def note(self, thread: Thread) -> None:
+        if self.thread is not thread:
+            self.threads += 1
+            self.thread = thread if self.threads == 1 else None
+
+
+class _RegionClass(type):
+    """ExitStack calls the methods of a region's class, perhaps for a coroutine, so it gets the careful ones."""
+
+    def __getattribute__(cls, name: str) -> Any:
+        if name in _METHODS:
+            return getattr(Region, name) if Settings.enabled else _nothing
+        return super().__getattribute__(name)
 
 
 class Region(Timer):
-    """A context manager and a decorator. On each thread, regions nest strictly."""
+    """A context manager and a decorator. Regions nest strictly within each thread, task and generator."""
 
-    __slots__ = ()
+    __slots__ = "__dict__", "_methods", "_user"
+    nests = True
+    _user: _SoleUser
+    _methods: list[Any]  # what a decorated plain function calls to enter and to leave
 
     def __new__(cls, name: str) -> Self:
         """Each region has a class of its own, in which `_adapt` can put methods that need no binding."""
-        region: Self = object.__new__(type(cls.__name__, (cls,), {"__slots__": ()}))
+        own_class: Any = _RegionClass(cls.__name__, (cls,), {"__slots__": ()})
+        region: Self = object.__new__(own_class)
+        region._user, region._methods = _SoleUser(), []
         region._adapt()
         return region
 
     def __enter__(self) -> None:
-        thread = this_thread()
-        node = thread.node.child(self)
-        _open(node, lambda tool: tool.push_region(self.name))
-        thread.node = node
+        self._enter(_getframe(1))
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        end, thread = now(), this_thread()
-        node = thread.node
+        self._leave(now(), _getframe(1))
+
+    def _enter(self, caller: FrameType) -> None:
+        thread, frame, task = this_thread(), overlap.holder(caller), overlap.current_task()
+        self._user.note(thread)
+        overlap.return_to_stack(thread)
+        if frame or task or thread.node is DETOUR:
+            call = overlap.begin(self, thread, task, caller, frame)
+            _start_call(call, self.name, _START_STOP if frame else _PUSH_POP)
+        else:
+            node = thread.node.child(self)
+            node.opening, thread.node = _announce(self.name, _PUSH_POP), node
+            node.log.append(now())
+
+    def _leave(self, end: float, caller: FrameType) -> None:
+        thread = this_thread()
+        call = overlap.innermost(self, thread, caller)
+        node = call.node if call else thread.base if thread.node is DETOUR else thread.node
         if node.timer is not self or not node.parent:
-            raise self._out_of_order(node)
-        thread.node = node.parent
-        _close(node, end, lambda tool: tool.pop_region(self.name))
+            state = f"region {node.timer.name!r} is the innermost" if node.timer else "no region is open"
+            raise NestingError(f"cannot close region {self.name!r}: {state} here; only sections may overlap")
+        if call:
+            _record_call(call, overlap.end(call), end)
+        else:
+            thread.base, thread.node = node.parent, DETOUR
+            opening, node.opening = node.opening, None
+            node.log.append(end)
+            _conclude(node, opening, node.log[-2], end)
+        overlap.return_to_stack(thread)
 
     def _adapt(self) -> None:
         """Chooses the cheapest pair of methods that the settings allow."""
+        user = self._user
 
-        # The two above without tools and counters. They are all that a region costs, so they call nothing.
-        # Their spare argument is for ExitStack, which passes the region itself.
-        def enter(_: object = None) -> None:
+        # These are all that a region costs in a plain function, so they call no other Python code.
+        def enter() -> None:
             try:
-                thread = _local.thread
-                node = thread.node = thread.node.children[self]
+                thread = local.thread
+                node = thread.node.children[self]
             except (AttributeError, KeyError):
-                thread = this_thread()
-                node = thread.node = thread.node.child(self)
+                self._enter(_getframe(1))
+                return
+            if _getframe(1).f_code is not node.code:
+                code = _getframe(1).f_code
+                if code.co_flags & SUSPENDS:
+                    self._enter(_getframe(1))
+                    return
+                node.code = code
+            thread.node = node
             node.log.append(now())
 
-        def leave(kind: object, error: object, traceback: object, _: object = None) -> None:
-            end = now()
+        def enter_decorated() -> None:
+            """The decorator knows that its function cannot be suspended, and need not look at the frame."""
             try:
-                thread = _local.thread
-            except AttributeError:
-                thread = this_thread()
+                thread = local.thread
+                node = thread.node = thread.node.children[self]
+            except (AttributeError, KeyError):
+                self._enter(_getframe(1))
+            else:
+                node.log.append(now())
+
+        def leave(kind: object, error: object, traceback: object) -> None:
+            end = now()
+            thread: Any = user.thread
+            if thread is None:
+                try:
+                    thread = local.thread
+                except AttributeError:
+                    thread = this_thread()
             node = thread.node
             if node.timer is not self:
-                raise self._out_of_order(node)
+                self._leave(end, _getframe(1))
+                return
             thread.node = node.parent
-            log = node.log
-            log.append(end)
-            if len(log) >= _LOG_LENGTH:
-                node.pack()
+            node.log.append(end)
+            if node.room > 1:
+                node.room -= 1
+            else:
+                node.attend(node.log[-2], end)
 
-        methods: tuple[Any, Any] = staticmethod(enter), staticmethod(leave)
+        careful: tuple[Any, Any] = MethodType(Region.__enter__, self), MethodType(Region.__exit__, self)
         if not Settings.enabled:
-            methods = staticmethod(lambda *_: None), staticmethod(lambda *_: None)
-        elif Settings.counters or Settings.tools:
-            methods = Region.__enter__, Region.__exit__
-        for name, method in zip(("__enter__", "__exit__"), methods, strict=True):
-            setattr(type(self), name, method)
-
-    def _out_of_order(self, innermost: Node) -> NestingError:
-        state = (
-            f"region {innermost.timer.name!r} is the innermost" if innermost.timer else "no region is open"
-        )
-        return NestingError(
-            f"cannot close region {self.name!r}: {state} on this thread; only sections may overlap"
-        )
+            careful = _nothing, _nothing
+        is_plain = Settings.enabled and not Settings.counters and not Settings.tools
+        self._methods[:] = (enter_decorated, leave) if is_plain else careful
+        methods = (enter, leave) if is_plain else careful
+        for name, for_with, by_name in zip(_METHODS, methods, careful, strict=True):
+            # `with` looks in the class. A wrapper that calls the method by name finds the instance's.
+            setattr(type(self), name, staticmethod(for_with))
+            setattr(self, name, by_name)
 
     def __call__(self, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        deferred = inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction
-        if any(test(function) for test in deferred):
-            raise TypeError(f"calling {function.__name__} does not run its body; time that with a section")
-
-        @functools.wraps(function)
-        def timed(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-            with self:
-                return function(*args, **kwargs)
-
-        return timed
+        wrapper: Callable[Arguments, Result] = timed(self, self._methods, function)
+        return wrapper
 
 
 class Section(Timer):
-    """Starts and stops anywhere, and may overlap other timers. A thread runs it once at a time."""
+    """Starts and stops anywhere, and may overlap other timers.
+
+    Each thread, task and generator runs it once at a time.
+    """
 
     __slots__ = ("_running",)
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self._running: dict[Thread, Node | None] = {}  # None if it was started while timers were off
+        self._running: dict[object, Call] = {}  # by the generator, task or thread that started it
+
+    @staticmethod
+    def _runner(caller: FrameType, task: Any, thread: Thread) -> object:
+        frame = overlap.holder(caller)
+        return frame if frame and (not task or frame.f_code.co_flags & YIELDS) else task or thread
 
     def start(self) -> Self:
-        thread = this_thread()
-        if thread in self._running:
-            raise NestingError(f"section {self.name!r} is already running on this thread")
-        node = thread.root.child(self) if Settings.enabled else None
-        if node:
-            _open(node, lambda tool: tool.start_section(self.name))
-        self._running[thread] = node
+        thread, task = this_thread(), overlap.current_task()
+        runner = self._runner(_getframe(1), task, thread)
+        if runner in self._running:
+            raise NestingError(f"section {self.name!r} is already running in this thread or task")
+        call = self._running[runner] = Call(
+            thread.root.child(self), thread, task, closed=not Settings.enabled
+        )
+        if not call.closed:
+            _start_call(call, self.name, _START_STOP)
         return self
 
     def stop(self) -> None:
-        """Another thread may stop it, if it runs on only one."""
-        end, thread, running = now(), this_thread(), list(self._running)
-        if thread not in running and len(running) != 1:
-            raise NestingError(f"section {self.name!r} is not running{' on this thread' * bool(running)}")
-        if node := self._running.pop(thread if thread in running else running[0]):
-            _close(node, end, lambda tool: tool.stop_section(self.name))
+        """Another task or thread may stop it, if it is clear which call is meant."""
+        self._stop(now(), _getframe(1))
+
+    def _stop(self, end: float, caller: FrameType) -> None:
+        thread, task = this_thread(), overlap.current_task()
+        runner = self._runner(caller, task, thread)
+        if runner not in self._running:
+            running = self._running.copy()
+            here = [key for key, call in running.items() if call.thread is thread]
+            meant = [key for key in here if running[key].task is task] or here or list(running)
+            if len(meant) != 1:
+                raise NestingError(f"section {self.name!r} is not running{' here' * bool(meant)}")
+            runner = meant[0]
+        if not (call := self._running.pop(runner)).closed:
+            _record_call(call, call.node, end)
 
     __enter__ = start
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        self.stop()
+        self._stop(now(), _getframe(1))
 
 
 on_first_use: list[Callable[[], None]] = []
@@ -260,7 +284,17 @@ class _Registry(dict[str, Kind]):
 # Look-ups in C: a Python function here would add a fifth to the cost of a region.
 _regions = _Registry(Region)
 region: Callable[[str], Region] = _regions.__getitem__
-section: Callable[[str], Section] = _Registry(Section).__getitem__
+_sections = _Registry(Section)
+section: Callable[[str], Section] = _sections.__getitem__
+
+
+def start_afresh() -> None:
+    """Drops every call, open or finished, that a forked worker has inherited."""
+    vars(local).clear()
+    threads.clear()
+    for known in _sections.values():
+        known._running.clear()
+    overlap.drop_generators()
 
 
 def configure(
@@ -283,32 +317,3 @@ def configure(
     # A `with` statement has already looked up its `__exit__`, so open regions end as they began.
     for known in list(_regions.values()):
         known._adapt()
-
-
-def walk() -> Iterator[tuple[Thread, tuple[str, ...], Node]]:
-    """Every node with its path, parents first."""
-    for drain in list(drains):
-        drain()
-    for thread in list(threads):
-        pending: list[tuple[tuple[str, ...], Node]] = [((), thread.root)]
-        while pending:
-            path, node = pending.pop()
-            if path:
-                yield thread, path, node
-            pending += reversed(
-                [((*path, timer.name), child) for timer, child in list(node.children.items())]
-            )
-
-
-def reset() -> None:
-    """Forgets all finished calls. Open ones go on."""
-    for _, _, node in walk():
-        del node.log[: len(node.log) & -2]
-        node.calls, node.counted = Calls(), {}
-    for thread in list(threads):
-        if (
-            thread.owner
-            and not thread.owner.is_alive()
-            and not any(n.log for n in thread.root.children.values())
-        ):
-            threads.remove(thread)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perflab.timers import recorder
+from perflab.timers import nodes
 from perflab.timers.distribution import Distribution, Integers, interpolate, merge, quartile_places
 from perflab.timers.model import Path, Report, Row, in_tree_order, is_outermost
 
@@ -44,13 +44,13 @@ def gather_report(comm: Any) -> Report:
 
 
 def _distributions() -> dict[Key, Distribution]:
-    nodes: dict[Key, list[tuple[recorder.Node, bool]]] = {}
-    for _, path, node in recorder.walk():
-        nodes.setdefault((True, path), []).append((node, True))
-        nodes.setdefault((False, path[-1:]), []).append((node, is_outermost(path)))
+    places: dict[Key, list[tuple[nodes.Node, bool]]] = {}
+    for _, path, node in nodes.walk():
+        places.setdefault((True, path), []).append((node, True))
+        places.setdefault((False, path[-1:]), []).append((node, is_outermost(path)))
     # Most names stand in one place, and so are merged once.
-    merged = {parts: merge(parts) for parts in {tuple(parts) for parts in nodes.values()}}
-    return {key: merged[tuple(parts)] for key, parts in nodes.items() if merged[tuple(parts)].count}
+    merged = {parts: merge(parts) for parts in {tuple(parts) for parts in places.values()}}
+    return {key: merged[tuple(parts)] for key, parts in places.items() if merged[tuple(parts)].count}
 
 
 def _brief(d: Distribution) -> Brief:

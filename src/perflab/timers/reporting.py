@@ -1,15 +1,16 @@
 """Reports of this process's timers."""
 
+import itertools
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from perflab.errors import suggest
 from perflab.hardware.machine import format_list
-from perflab.timers import recorder, writers
+from perflab.timers import nodes, writers
 from perflab.timers.counters import is_counter
-from perflab.timers.model import STATISTICS
+from perflab.timers.model import STATISTICS, Path
 from perflab.timers.reduction import gather_report
 
 
@@ -18,7 +19,7 @@ def live_report(
 ) -> str:
     if format not in (formats := [*writers.FORMATS, "trace"]):
         raise ValueError(f"unknown format {format!r}; {suggest(format, formats)}")
-    counted = recorder.Settings.counters.names if recorder.Settings.counters else []
+    counted = nodes.Settings.counters.names if nodes.Settings.counters else []
     for column in columns or ():
         if column not in (*STATISTICS, *counted):
             way_out = (
@@ -56,22 +57,38 @@ def _metadata(comm: Any, parameters: dict[str, Any]) -> dict[str, Any]:
 
 
 def _trace_events(rank: int) -> list[dict[str, Any]]:
-    """In Chrome's trace format. A track must nest, so each section has its own. Binned calls have no times."""
+    """Every kept call in Chrome's trace format. Binned calls have no times."""
     events: list[dict[str, Any]] = [
         {"ph": "M", "name": "process_name", "pid": rank, "args": {"name": f"rank {rank}"}}
     ]
-    tracks: dict[object, int] = {}
-    for thread, path, node in recorder.walk():
-        is_section = isinstance(node.timer, recorder.Section)
-        if (key := (thread, is_section and path)) not in tracks:
-            tracks[key], title = len(tracks) + 1, thread.name + f": {path[-1]}" * is_section
-            events.append(
-                {"ph": "M", "name": "thread_name", "pid": rank, "tid": tracks[key], "args": {"name": title}}
-            )
+    by_thread: dict[nodes.Thread, list[tuple[float, float, Path]]] = {}
+    for thread, path, node in nodes.walk():
         stamps = node.kept()
-        call = {"ph": "X", "name": path[-1], "pid": rank, "tid": tracks[key]}
-        events += [
-            call | {"ts": round(a * 1e6, 3), "dur": round((b - a) * 1e6, 3)}
-            for a, b in zip(stamps[::2], stamps[1::2], strict=True)
-        ]
+        by_thread.setdefault(thread, []).extend(zip(stamps[::2], stamps[1::2], itertools.repeat(path)))
+    tracks: dict[tuple[nodes.Thread, int], int] = {}
+    for thread, calls in by_thread.items():
+        for lane, start, end, path in _lanes(calls):
+            if (thread, lane) not in tracks:
+                tid, title = tracks.setdefault((thread, lane), len(tracks) + 1), thread.name
+                name = {"name": f"{title} ({lane + 1})" if lane else title}
+                events.append({"ph": "M", "name": "thread_name", "pid": rank, "tid": tid, "args": name})
+            times = {"ts": round(start * 1e6, 3), "dur": round((end - start) * 1e6, 3)}
+            place = {"pid": rank, "tid": tracks[thread, lane], "args": {"inside": path[:-1]}}
+            events.append({"ph": "X", "name": path[-1], **times, **place})
     return events
+
+
+def _lanes(calls: list[tuple[float, float, Path]]) -> Iterator[tuple[int, float, float, Path]]:
+    """A track must nest, so a call goes to the first lane that is free or has an ancestor round it."""
+    lanes: list[list[tuple[float, Path]]] = []  # the end and the path of each lane's open calls
+    for start, end, path in sorted(calls, key=lambda call: (call[0], len(call[2]), call[1])):
+        for lane in itertools.count():
+            if lane == len(lanes):
+                lanes.append([])
+            stack = lanes[lane]
+            while stack and stack[-1][0] <= start:
+                stack.pop()
+            if not stack or (end <= stack[-1][0] and path[:-1][: len(stack[-1][1])] == stack[-1][1]):
+                break
+        stack.append((end, path))
+        yield lane, start, end, path

@@ -3,10 +3,13 @@
 import atexit
 import os
 import threading
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from perflab.timers.recorder import Settings, configure
+from perflab.timers.nodes import Settings
+from perflab.timers.overlap import current_task
+from perflab.timers.recorder import configure
 
 _KOKKOS_VERSION = 20210623
 
@@ -77,7 +80,7 @@ class Kokkos(Tool):
         )
         self._finalize, self._new_id = bound("finalize_library"), c.c_uint32
         self._sections: dict[str, Any] = {}
-        self._running: set[str] = set()
+        self._running: Counter[str] = Counter()  # a section is on while any task runs it
         self._depth = 0
         bound("init_library", c.c_int, c.c_uint64, c.c_uint32, c.c_void_p)(position, _KOKKOS_VERSION, 0, None)
 
@@ -100,21 +103,23 @@ class Kokkos(Tool):
             if name not in self._sections:
                 self._sections[name] = self._new_id()
                 self._create(name.encode(), self._sections[name])
-            self.stop_section(name)  # in case another thread was the one to stop it
-            self._running.add(name)
-            self._start(self._sections[name])
+            self._running[name] += 1
+            if self._running[name] == 1:
+                self._start(self._sections[name])
 
     def stop_section(self, name: str) -> None:
-        if self._on_main_thread() and name in self._running:
-            self._running.remove(name)
-            self._stop(self._sections[name])
+        if self._on_main_thread() and self._running[name]:
+            self._running[name] -= 1
+            if not self._running[name]:
+                self._stop(self._sections[name])
 
     def close(self) -> None:
         """Connectors abort if a region is open when they finish."""
         for _ in range(self._depth):
             self._pop()
         for name, identity in self._sections.items():
-            self.stop_section(name)
+            if self._running[name]:
+                self._stop(identity)
             self._destroy(identity)
         self._finalize()
 
@@ -130,7 +135,7 @@ class Nvtx(Tool):
                 "NVTX ranges need the `nvtx` package: it comes with perflab's `nvtx` extra"
             ) from None
         self._nvtx = nvtx
-        self._ranges: dict[str, dict[int, Any]] = {}  # by section and by the thread that started it
+        self._ranges: dict[str, list[tuple[object, Any]]] = {}  # each with the task or thread that started it
 
     def push_region(self, name: str) -> None:
         self._nvtx.push_range(name, domain="perflab")
@@ -139,10 +144,11 @@ class Nvtx(Tool):
         self._nvtx.pop_range(domain="perflab")
 
     def start_section(self, name: str) -> None:
-        self._ranges.setdefault(name, {})[threading.get_ident()] = self._nvtx.start_range(
-            name, domain="perflab"
-        )
+        started = self._nvtx.start_range(name, domain="perflab")
+        self._ranges.setdefault(name, []).append((current_task() or threading.get_ident(), started))
 
     def stop_section(self, name: str) -> None:
-        running, thread = self._ranges[name], threading.get_ident()
-        self._nvtx.end_range(running.pop(thread) if thread in running else running.popitem()[1])
+        running, runner = self._ranges[name], current_task() or threading.get_ident()
+        meant = next((entry for entry in reversed(running) if entry[0] == runner), running[-1])
+        running.remove(meant)
+        self._nvtx.end_range(meant[1])

@@ -52,7 +52,15 @@ class TraceParser(Parser):
         try:
             events = json.loads(self._line)["traceEvents"]
             calls = [
-                (e["pid"], e["tid"], round(e["ts"] * 1e3), -round(e["dur"] * 1e3), k, e["name"])
+                (
+                    e["pid"],
+                    e["tid"],
+                    round(e["ts"] * 1e3),
+                    -round(e["dur"] * 1e3),
+                    k,
+                    e["name"],
+                    e.get("args", {}).get("inside"),
+                )
                 for k, e in enumerate(events)
                 if e["ph"] == "X"
             ]
@@ -60,14 +68,17 @@ class TraceParser(Parser):
             return Report([]), False
         durations: dict[Path, dict[int, list[int]]] = {}
         open_calls: list[tuple[tuple[int, int], int, str]] = []
-        for rank, track, start, minus_length, _, name in sorted(calls):
+        for rank, track, start, minus_length, _, name, inside in sorted(calls):
             open_calls = [call for call in open_calls if call[0] == (rank, track) and call[1] > start]
             open_calls.append(((rank, track), start - minus_length, name))
-            durations.setdefault(tuple(call[2] for call in open_calls), {}).setdefault(rank, []).append(
-                -minus_length
-            )
+            # Without the names of its parents, a call stands below the calls round it on its track.
+            path = tuple(call[2] for call in open_calls) if inside is None else (*inside, name)
+            durations.setdefault(path, {}).setdefault(rank, []).append(-minus_length)
         rows = []
         for path in in_tree_order(durations):
+            if path not in durations:  # a parent that was still open
+                rows.append(Row(path, {"calls": 0}))
+                continue
             totals, count = (
                 [sum(own) / 1e9 for own in durations[path].values()],
                 sum(map(len, durations[path].values())),
