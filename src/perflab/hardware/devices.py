@@ -24,47 +24,50 @@ def _site(device: str, cores: list[Core]) -> Site:
     return Site("".join(path[-1:]), tuple(path[:-1]), tuple(sorted(sockets)), tuple(sorted(nodes)))
 
 
-def _known_to_drivers(root: str) -> dict[str, tuple[str, str]]:
-    """Each GPU's UUID and device file, by PCI address, in the order in which its runtime counts."""
-    known = {}
+def _known_to_drivers(root: str, cards: dict[str, tuple[int, int]]) -> list[tuple[str, str, str]]:
+    """Each GPU's card, UUID and device file, in the order in which its runtime counts."""
+    known = []
     for address in entries(root + _NVIDIA):
         info = fields(read(f"{root}{_NVIDIA}/{address}/information"))
-        known[address.lower()] = info.get("GPU UUID", ""), f"{root}/dev/nvidia{info.get('Device Minor', '')}"
+        file = f"{root}/dev/nvidia{info.get('Device Minor', '')}"
+        known.append((address.lower(), info.get("GPU UUID", ""), file))
     for node in sorted(entries(root + _AMD), key=int):
         info = fields(read(f"{root}{_AMD}/{node}/properties"), " ")
         if int(info.get("simd_count", 0)):
+            # Each partition of a card is a node. The driver adds its index to the card's PCI function, or in
+            # some versions puts it above the 16 bits of the address.
             place = int(info["location_id"])
-            address = f"{int(info.get('domain', 0)):04x}:{place >> 8:02x}:{place >> 3 & 31:02x}.{place & 7}"
+            device = f"{int(info.get('domain', 0)):04x}:{place >> 8 & 255:02x}:{place >> 3 & 31:02x}"
+            addresses = (f"{device}.{function}" for function in range(place & 7, -1, -1))
             uuid = f"GPU-{int(info['unique_id']):016x}" if "unique_id" in info else ""
-            known[address] = uuid, f"{root}/dev/dri/renderD{info['drm_render_minor']}"
+            file = f"{root}/dev/dri/renderD{info['drm_render_minor']}"
+            known.append((next(filter(cards.__contains__, addresses), ""), uuid, file))
     return known
 
 
 def _gpus(root: str, cores: list[Core]) -> tuple[Gpu, ...]:
-    known, found = _known_to_drivers(root), {}
+    cards = {}  # the class and the vendor of each display controller and accelerator
     for address in entries(root + _PCI):
         pci_class = int(read(f"{root}{_PCI}/{address}/class") or "0", 16) >> 8
         if pci_class >> 8 in (0x03, 0x12):
-            vendor_id = int(read(f"{root}{_PCI}/{address}/vendor") or "0", 16)
-            if vendor := gpu_vendor(pci_class, vendor_id, address in known):
-                found[address] = vendor
+            cards[address] = pci_class, int(read(f"{root}{_PCI}/{address}/vendor") or "0", 16)
+    known = _known_to_drivers(root, cards)
+    computing = {address for address, _, _ in known}
+    found = {a: vendor for a, identity in cards.items() if (vendor := gpu_vendor(*identity, a in computing))}
+    known = [entry for entry in known if entry[0] in found]
     # A job's cgroup closes the device files of other jobs' GPUs, and the runtime then does not count them.
     # A driver that has made no files yet hides nothing, and without a driver there is only the PCI order.
-    driven = {vendor for address, vendor in found.items() if address in known}
-    with_files = {
-        vendor for address, vendor in found.items() if address in known and os.path.exists(known[address][1])
-    }
+    driven = {found[address] for address, _, _ in known}
+    with_files = {found[address] for address, _, file in known if os.path.exists(file)}
     gpus: list[Gpu] = []
-    for address in [
-        *(address for address in known if address in found),
-        *sorted(found.keys() - known.keys()),
-    ]:
-        vendor, (uuid, file) = found[address], known.get(address, ("", ""))
-        usable = (
-            os.access(file, os.R_OK) if vendor in with_files else address in known or vendor not in driven
-        )
+    listed = [*known, *((address, "", "") for address in sorted(found.keys() - computing))]
+    for place, (address, uuid, file) in enumerate(listed):
+        vendor = found[address]
+        usable = os.access(file, os.R_OK) if vendor in with_files else bool(file) or vendor not in driven
         number = sum(gpu.vendor == vendor and gpu.number is not None for gpu in gpus) if usable else None
-        gpus.append(Gpu(vendor, number, uuid, _site(f"{root}{_PCI}/{address}", cores)))
+        partition = sum(earlier[0] == address for earlier in listed[:place])
+        site = _site(f"{root}{_PCI}/{address}", cores).of_partition(partition)
+        gpus.append(Gpu(vendor, number, uuid, site))
     return tuple(gpus)
 
 

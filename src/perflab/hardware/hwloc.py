@@ -1,5 +1,6 @@
 """Reads a Machine from the XML of hwloc 1, 2 or 3, as `lstopo FILE.xml` writes it."""
 
+import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, ParseError, parse
 
@@ -18,7 +19,8 @@ from perflab.hardware.machine import (
 
 _MAX_CPUS = 1 << 16
 _SLINGSHOT = (0x17DB, 0x0501), (0x1590, 0x0371)
-_RUNTIMES = "nvml", "rsmi", "cuda"  # the first that names a GPU gives its number; CUDA's own order can vary
+# The names that runtimes give a GPU. The first that is there gives its number; CUDA's own order can vary.
+_RUNTIMES = {"nvidia": (r"nvml(\d+)", r"cuda(\d+)"), "amd": (r"rsmi(\d+)", r"opencl\d+d(\d+)")}
 Path = tuple[Element, ...]  # an object's ancestors, and itself last
 
 
@@ -58,6 +60,17 @@ def _bits(text: str) -> set[int]:
 
 def _info(element: Element) -> dict[str, str]:
     return {info.get("name", ""): info.get("value", "") for info in element.findall("info")}
+
+
+def _numbered(devices: list[Element], runtime: str) -> list[tuple[int, Element]]:
+    """The devices that this runtime has named, in the order of its numbers."""
+    matches = ((re.fullmatch(runtime, device.get("name", "")), device) for device in devices)
+    return sorted(((int(match[1]), device) for match, device in matches if match), key=lambda pair: pair[0])
+
+
+def _uuid(devices: list[Element]) -> str:
+    uuids = (info.get("NVIDIAUUID") or info.get("AMDUUID") for info in map(_info, devices))
+    return next((f"GPU-{uuid.removeprefix('GPU-')}" for uuid in uuids if uuid), "")
 
 
 class _Topology:
@@ -144,19 +157,40 @@ class _Topology:
             vendor, model = identity.strip("[]").split(":")
             yield path, int(pci_class, 16), int(vendor, 16), int(model, 16)
 
-    def _gpus(self) -> tuple[Gpu, ...]:
-        gpus = []
+    def _cards(self) -> dict[Path, tuple[str, list[Element]]]:
+        """Each card's vendor, and the devices that stand for it or for its partitions."""
+        cards = {}
         for path, pci_class, vendor_id, _ in self._pci_devices():
-            names = {device.get("name", ""): _info(device) for device in path[-1].findall("object")}
-            if vendor := gpu_vendor(
-                pci_class, vendor_id, any(name.startswith(("rsmi", "opencl")) for name in names)
-            ):
-                numbers = (
-                    int(name[4:]) for runtime in _RUNTIMES for name in names if name.startswith(runtime)
-                )
-                uuids = (info.get("NVIDIAUUID") or info.get("AMDUUID") for info in names.values())
-                uuid = next((f"GPU-{uuid.removeprefix('GPU-')}" for uuid in uuids if uuid), "")
-                gpus.append(Gpu(vendor, next(numbers, None), uuid, self._site(path)))
+            devices = path[-1].findall("object")
+            computes = any(device.get("name", "").startswith(("rsmi", "opencl")) for device in devices)
+            if vendor := gpu_vendor(pci_class, vendor_id, computes):
+                cards[path] = vendor, devices
+        # Older releases of hwloc put every partition but a card's first on one of the card's ancestors. A file
+        # may also leave out the PCI devices altogether.
+        paths = {path[-1]: path for path in self._paths.get("OSDev", ())}
+        card: Path = ()
+        for _, device in _numbered(list(paths), _RUNTIMES["amd"][0]):
+            if (parent := paths[device][:-1]) in cards:
+                card = parent
+            elif parent[-1] in card:
+                cards[card][1].append(device)
+            else:
+                cards[paths[device]] = "amd", [device]
+        return cards
+
+    def _gpus(self) -> tuple[Gpu, ...]:
+        gpus, cards = [], self._cards()
+        for path, (vendor, devices) in cards.items():
+            site = self._site(path)
+            # One runtime numbers all GPUs of a vendor, as two runtimes may count differently.
+            every = [device for other, own in cards.values() if other == vendor for device in own]
+            runtime = next((name for name in _RUNTIMES[vendor] if _numbered(every, name)), "(?!)")
+            numbered = _numbered(devices, runtime)
+            if vendor == "amd" and numbered:
+                for partition, (number, device) in enumerate(numbered):
+                    gpus.append(Gpu(vendor, number, _uuid([device]), site.of_partition(partition)))
+            else:
+                gpus.append(Gpu(vendor, numbered[0][0] if numbered else None, _uuid(devices), site))
         # If a runtime numbered some, the others were hidden from it. If none did, the PCI order stands in.
         for vendor in {gpu.vendor for gpu in gpus} - {gpu.vendor for gpu in gpus if gpu.number is not None}:
             for number, place in enumerate(k for k, gpu in enumerate(gpus) if gpu.vendor == vendor):

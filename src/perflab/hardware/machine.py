@@ -33,8 +33,15 @@ class Site(NamedTuple):
     sockets: tuple[int, ...]
     nodes: tuple[int, ...]
 
+    def of_partition(self, index: int) -> Site:
+        """A partition is where its card is. As in AMD's tools, its index stands in the address as a PCI function."""
+        device, dot, function = self.address.rpartition(".")
+        return self._replace(address=f"{device}.{int(function) + index}") if dot else self
+
 
 class Gpu(NamedTuple):
+    """A whole card, or one partition of a card that is split into several GPUs."""
+
     vendor: str  # nvidia or amd
     number: int | None  # as its runtime counts; None if this process cannot use it
     uuid: str
