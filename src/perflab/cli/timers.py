@@ -32,7 +32,8 @@ def print_timers(path: Path, form: str, columns: list[str]) -> bool:
         print(write(found.report, form, columns), end="", flush=True)
     remarks = [found.note, f"this is the last of {found.count} reports" * (found.count > 1)]
     remarks.append(
-        f"the report is cut off or damaged after {len(found.report.timers)} timers" * (not found.whole)
+        f"the report is cut off or damaged after {len(found.report.timers)} timers: {found.damage}"
+        * (not found.whole)
     )
     for remark in filter(None, remarks):
         print(f"{path}: {remark}", file=sys.stderr)

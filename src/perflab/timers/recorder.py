@@ -198,7 +198,7 @@ class Region(Timer):
             careful = _nothing, _nothing
         is_plain = Settings.enabled and not Settings.counters and not Settings.tools
         self._methods[:] = (enter_decorated, leave) if is_plain else careful
-        methods = (enter, leave) if is_plain else careful
+        methods: tuple[Any, Any] = (enter, leave) if is_plain else careful
         for name, for_with, by_name in zip(_METHODS, methods, careful, strict=True):
             # `with` looks in the class. A wrapper that calls the method by name finds the instance's.
             setattr(type(self), name, staticmethod(for_with))

@@ -13,7 +13,7 @@ from perflab.timers.model import QUANTILES, TEUCHOS, UNAVAILABLE, Report, Row
 Columns = Sequence[str]
 ONE_PROCESS = "Global time (num calls)"
 INDENT = "|   "
-TREE_BANNER = "*** Timers in the form of Teuchos::StackedTimer::report() ***"
+TREE_BANNER = "*** {} timers in the form of Teuchos::StackedTimer::report() ***"
 YAML_BANNER = "# Teuchos::TimeMonitor report"
 
 
@@ -60,7 +60,8 @@ def _table(report: Report, columns: Columns) -> str:
 
 
 def _tree(report: Report, columns: Columns) -> str:
-    lines = [TREE_BANNER]
+    rows = report.timers if report.tree is None else report.tree
+    lines = [TREE_BANNER.format(len(rows))]  # the count shows a reader where the report ends
     open_rows: list[Row] = []
     covered: list[float | None] = []  # by the children of each open row; None if it has none
 
@@ -75,7 +76,7 @@ def _tree(report: Report, columns: Columns) -> str:
         whole, part = parent.values.get("mean"), row.values.get("mean")
         return f" - {100 * part / whole:.4g}%" if whole and part is not None else ""
 
-    for row in report.timers if report.tree is None else report.tree:
+    for row in rows:
         close_to(len(row.path) - 1)
         shown = [column for column in columns if column in row.values and column not in ("mean", "calls")]
         more = f" {{{', '.join(f'{column}={_number(row, column)}' for column in shown)}}}" * bool(shown)

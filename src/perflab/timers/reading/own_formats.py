@@ -6,17 +6,16 @@ import re
 
 from perflab.spreadsheet import unescaped
 from perflab.timers.model import Path, Report, Row, in_tree_order
-from perflab.timers.reading.parser import NUMBER, Parser, store
-
-CSV_START = r"name,parent,.*depth,approximate\s*$"
-TRACE_START = r'\{"traceEvents": \['
+from perflab.timers.reading.parser import LOOK_AHEAD, NUMBER, Parser, store
 
 
 class CsvParser(Parser):
     def __init__(self) -> None:
+        super().__init__()
         self._header: list[str] = []
         self._rows: list[Row] = []
-        self._nested, self._whole = False, True
+        self._nested = False
+        self._end = 0  # the first line that is not a row
 
     def take(self, line: str) -> bool:
         cells = next(csv.reader([line[:100_000]]), [])
@@ -24,33 +23,42 @@ class CsvParser(Parser):
             self._header = cells
             return True
         if len(cells) != len(self._header) or cells[-1].lower() not in ("true", "false"):
-            self._whole = len(cells) < 2
-            return False
+            if self.starts_report(line):
+                return False
+            if len(cells) > 1 and (not self._end or cells[-1].lower() in ("true", "false")):
+                self.fail("this row is not whole")
+            self._end = self._end or self.line
+            return self.line - self._end < LOOK_AHEAD
+        if self._end:
+            self.fail("other output interrupts the rows", self._end)
         record = dict(zip(self._header, cells, strict=True))
         depth, name = record.pop("depth"), unescaped(record.pop("name"))
         self._nested |= depth.isdecimal()
         above = self._rows[-1].path[: int(depth)] if self._rows and depth.isdecimal() else ()
         self._rows.append(Row((*above, name), {}, record.pop("approximate").lower() == "true"))
+        if unescaped(record.pop("parent")) != "".join(above[-1:]):
+            self.fail(f"the parent of {name!r} is missing")
         for column, text in record.items():
-            if column != "parent" and re.fullmatch(NUMBER, text):
+            if re.fullmatch(NUMBER, text):
                 store(self._rows[-1], column, text)
         return True
 
-    def finish(self) -> tuple[Report, bool]:
-        return Report.from_tree(self._rows) if self._nested else Report(self._rows), self._whole
+    def finish(self) -> Report:
+        return Report.from_tree(self._rows) if self._nested else Report(self._rows)
 
 
 class TraceParser(Parser):
     def __init__(self) -> None:
-        self._line = ""
+        super().__init__()
+        self._text = ""
 
     def take(self, line: str) -> bool:
-        self._line, first = self._line or line, not self._line
+        self._text, first = self._text or line, not self._text
         return first
 
-    def finish(self) -> tuple[Report, bool]:
+    def finish(self) -> Report:
         try:
-            events = json.loads(self._line)["traceEvents"]
+            events = json.loads(self._text)["traceEvents"]
             calls = [
                 (
                     e["pid"],
@@ -65,7 +73,8 @@ class TraceParser(Parser):
                 if e["ph"] == "X"
             ]
         except (ValueError, KeyError, TypeError):
-            return Report([]), False
+            self.fail("the trace is not whole")
+            return Report([])
         durations: dict[Path, dict[int, list[int]]] = {}
         open_calls: list[tuple[tuple[int, int], int, str]] = []
         for rank, track, start, minus_length, _, name, inside in sorted(calls):
@@ -90,4 +99,4 @@ class TraceParser(Parser):
                 "max": max(totals),
             }
             rows.append(Row(path, values))
-        return Report.from_tree(rows, len({event["pid"] for event in events})), True
+        return Report.from_tree(rows, len({event["pid"] for event in events}))

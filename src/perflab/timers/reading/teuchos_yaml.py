@@ -7,9 +7,8 @@ followed by a block of known statistics, and so is whatever stands between two s
 import re
 
 from perflab.timers.model import TEUCHOS, Report, Row
-from perflab.timers.reading.parser import NUMBER, Parser, store
+from perflab.timers.reading.parser import NUMBER, YAML_START, Parser, store
 
-START = r"# Teuchos::TimeMonitor report|Output mode: (?:compact|spacious)"
 _KEYS = (
     *(
         "Output mode",
@@ -25,6 +24,8 @@ _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _STATISTIC = re.compile(rf"(\w+): ({NUMBER})")
 _COMPACT = re.compile(rf"(?:\{{|, )({_QUOTED}|[^:]+): \{{([^{{}}]*)\}}")
 _SPACIOUS = re.compile(r"\n  (\S.*):(?!.)((?:\n    .*)*)")
+_ITEM = re.compile(rf"  - .+|  \S.*:|    \w+: {NUMBER}")
+_COMMENT = re.compile(rf"^(    \w+: {NUMBER})\s+#.*")  # only after a figure, as a name may hold a #
 _TIMES = {header: column for column, (header, _) in TEUCHOS.items()}
 _COUNTS = dict(TEUCHOS.values())
 
@@ -34,42 +35,74 @@ def _name(text: str) -> str:
 
 
 class YamlParser(Parser):
+    fragment = re.compile(r"Over(?:Procs|CallCounts)|^[\d.e+-]+\s*$")
+
     def __init__(self) -> None:
+        super().__init__()
         self._sections: dict[str, list[str]] = {}
-        self._current: list[str] = []
+        self._starts: dict[str, int] = {}  # the first line of each section
+        self._key = ""
 
     def take(self, line: str) -> bool:
+        line = _COMMENT.sub(r"\1", line)
         key, colon, rest = line.partition(":")
         if colon and key in _KEYS and key not in self._sections:
-            self._current = self._sections[key] = [rest.strip()]
-        elif line[:2] == "  " and line.strip() and self._sections:
-            self._current.append(line.rstrip())
-        elif self._sections or not (line.strip() == "---" or re.match(START, line)):
-            return (
-                not re.match(START, line) and not self._whole()
-            )  # another rank's output may fall in between
+            self._key, self._sections[key], self._starts[key] = key, [rest.strip()], self.line
+        elif self._continues(line.rstrip()):
+            self._sections[self._key].append(line.rstrip())
+        elif self._sections or not (line.strip() == "---" or re.match(YAML_START, line)):
+            return bool(self.damage or self._fault()) and self.pass_over(line)
         return True
+
+    def _continues(self, line: str) -> bool:
+        if (
+            self._key == "Call counts" and line[2:3] != " "
+        ):  # the log may go on with an indented line of its own
+            return line[:2] == "  " and line in self._sections.get("Total times", ())
+        return (
+            bool(self._key) and line[:2] == "  " and (self._key == "Metadata" or bool(_ITEM.fullmatch(line)))
+        )
 
     def _text(self, key: str) -> str:
         return "\n".join(self._sections.get(key, ()))
 
-    def _blocks(self, key: str) -> dict[str, dict[str, str]]:
+    def _entries(self, key: str) -> list[tuple[str, str]]:
+        """Each name as it is written, and the text of its statistics."""
         text = self._text(key)
-        entries = (_COMPACT if text[:1] == "{" else _SPACIOUS).findall(text)
-        return {_name(name): dict(_STATISTIC.findall(values)) for name, values in entries}
+        return (_COMPACT if text[:1] == "{" else _SPACIOUS).findall(text)
 
-    def _whole(self) -> bool:
-        if "Call counts" not in self._sections:
-            return False
-        times, counts = self._blocks("Total times"), self._blocks("Call counts")
+    def _blocks(self, key: str) -> dict[str, dict[str, str]]:
+        return {_name(name): dict(_STATISTIC.findall(values)) for name, values in self._entries(key)}
+
+    def _fault(self) -> tuple[str, str] | None:
+        """The section in which the report first disagrees with itself, and how. It lists each timer three times."""
+        if "Call counts" not in self._sections or "Total times" not in self._sections:
+            return self._key, "the report lacks its total times or its call counts"
+        if (unit := self._text("Time unit") or "s") != "s":
+            return "Time unit", f"the time unit is {unit!r}, and only s is known"
+        if not re.fullmatch(r"\d*|null", self._text("Number of processes")):
+            return "Number of processes", "the number of processes is not a number"
+        names = [name for name, _ in self._entries("Total times")]
+        listings = f"[{', '.join(names)}]", "\n  - ".join(["", *names])
+        if "Timer names" in self._sections and self._text("Timer names") not in listings:
+            return "Total times", "the timers under 'Total times' are not those under 'Timer names'"
+        if names != [name for name, _ in self._entries("Call counts")]:
+            return "Call counts", "the timers under 'Call counts' are not those under 'Total times'"
         collected = {*re.findall(r"\w+", self._text("Statistics collected"))}
-        if not all(collected <= statistics.keys() for statistics in times.values()):
-            return False
-        return list(times) == list(counts) and all(
-            counts[n] and times[n].keys() & _COUNTS <= counts[n].keys() for n in times
-        )
+        counted = collected & {*_COUNTS} or {TEUCHOS["mean"][0]}
+        for key, wanted in ("Total times", collected), ("Call counts", counted):
+            for name, values in self._entries(key):
+                found = [_STATISTIC.fullmatch(part.strip()) for part in re.split(",|\n", values.strip())]
+                if sorted(match[1] if match else "" for match in found) != sorted(wanted):
+                    return (
+                        key,
+                        f"the figures of {_name(name)!r} under {key!r} are not those that were collected",
+                    )
+        return None
 
-    def finish(self) -> tuple[Report, bool]:
+    def finish(self) -> Report:
+        if fault := self._fault():
+            self.fail(fault[1], self.interruption or self._starts.get(fault[0], 0))
         counts, rows = self._blocks("Call counts"), []
         approximate = {*map(_name, re.findall(_QUOTED, self._text("Approximate quantiles")))}
         for name, times in self._blocks("Total times").items():
@@ -86,5 +119,5 @@ class YamlParser(Parser):
             try:
                 report.metadata = dict(yaml.safe_load(self._text("Metadata")))
             except (yaml.YAMLError, TypeError, ValueError):
-                return report, False
-        return report, self._whole()
+                self.fail("the metadata is not valid YAML", self._starts["Metadata"])
+        return report
