@@ -1,7 +1,7 @@
 import pytest
 
 from perflab import timers
-from perflab.timers import nodes, recorder
+from perflab.timers import nodes, recorder, workers
 
 
 @pytest.fixture(autouse=True)
@@ -10,6 +10,7 @@ def fresh_timers():
     yield
     timers.configure(enabled=True, memory_limit=16 << 20, counters=[])
     del nodes.drains[1:]  # those of compiled regions
+    workers.after_worker_fork.clear()
     timers.reset()
 
 

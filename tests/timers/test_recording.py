@@ -300,6 +300,20 @@ def test_a_fault_in_compiled_code_is_raised_by_the_report(inner, closed, message
         timers.report()
 
 
+def test_python_threads_that_overlap_in_compiled_regions_record_apart():
+    regions, meeting = CompiledRegions("compiled"), threading.Barrier(2)
+
+    def work():
+        enter(regions.log, 0)
+        meeting.wait()
+        leave(regions.log, 0)
+
+    team = [threading.Thread(target=work) for _ in range(2)]
+    for act in (threading.Thread.start, threading.Thread.join):
+        list(map(act, team))
+    assert paths() == {("compiled",): 2}
+
+
 RANKS = """
 import sys, numpy as np, perflab
 from mpi4py import MPI

@@ -78,3 +78,16 @@ def test_a_commands_printed_report_is_collected(bench):
     assert list(bench.measure().reason[1:]) == ["its timer report is cut off", "it printed no timer report"]
     assert bench.summary("region:Solve: total")["median"][0] == 2
     assert read_table(bench.results, "s").own_times == {"log=whole": {"Driver": 1, "Solve: total": 2}}
+
+
+def test_regions_in_a_functions_workers_become_metrics(bench):
+    code = """
+import multiprocessing
+def work(seconds): spend("work", seconds)
+def f():
+    with multiprocessing.get_context("fork").Pool(1) as pool: pool.map(work, [1, 2])
+"""
+    bench.write("f.py", FAKE_CLOCK + code)
+    bench.study("function: f.py:f")
+    bench.measure()
+    assert bench.summary("region:work")["median"][0] == 3

@@ -121,3 +121,18 @@ harvest.take(), harvest.take()
 print(os.stat(workers._find_inbox(os.getpid())).st_blocks, len(nodes.threads))
 """
     assert program(main)[1] == ["0", "1"]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_compiled_regions_of_a_worker_reach_the_parent(program, method):
+    definitions = """
+os.environ["NUMBA_THREADING_LAYER"] = "workqueue"
+from perflab.timers.compiled import CompiledRegions, enter, leave
+log = CompiledRegions("compiled", capacity=2).log
+def kernel(calls):
+    for _ in range(calls): enter(log, 0), leave(log, 0)
+"""
+    places, _ = program(
+        "kernel(1)\nwith context.Pool(1) as pool: pool.map(kernel, [2, 4])", method, definitions
+    )
+    assert places["", "compiled"][0] == 7

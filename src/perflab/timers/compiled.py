@@ -13,6 +13,8 @@ kernel(data, regions.log)
 """
 
 import mmap
+import threading
+from collections.abc import Sequence
 from time import perf_counter_ns
 from typing import Any
 
@@ -20,7 +22,7 @@ import numba
 import numpy as np
 
 from perflab.hardware.processor import cpu_info
-from perflab.timers import nodes, recorder
+from perflab.timers import nodes, recorder, workers
 from perflab.timers.calls import BIN_SHIFT, bin_centres
 from perflab.timers.clock import ticks as _ticks
 
@@ -84,57 +86,115 @@ def _now(use_counter: bool) -> int:
 _note_fault, enter, leave, _compiled_now = map(_inner, (_fault, _enter, _leave, _now))
 
 
+def _both_clocks(use_counter: bool) -> tuple[int, int]:
+    """The ticks and the nanoseconds now. It takes the closest of a few tries, as an interrupt may fall between."""
+    tries = [(perf_counter_ns(), _compiled_now(use_counter), perf_counter_ns()) for _ in range(5)]
+    before, ticks, after = min(tries, key=lambda reading: reading[2] - reading[0])
+    return ticks, (before + after) // 2
+
+
+def _row_length(regions: int, capacity: int) -> int:
+    return _HEADER + regions * (_STAMPS + 2 * capacity) + 8  # 8 more keep two rows off one cache line
+
+
 class CompiledRegions:
     """Names for the regions that compiled code opens by index. Their calls join every report by themselves.
 
-    Each region keeps `capacity` calls per thread between two reports, and bins the rest. One Python thread at a
-    time may use the log. In a tree they stand below the Python regions that `inside` names.
+    Each region keeps `capacity` calls per thread between two reports, and bins the rest. In a tree they stand
+    below the Python regions that `inside` names.
     """
 
     def __init__(self, *names: str, inside: tuple[str, ...] = (), capacity: int = 100_000) -> None:
-        self._regions, self._inside = [*map(recorder.region, names)], [*map(recorder.region, inside)]
         if not names or capacity < 0:
             raise ValueError("CompiledRegions needs at least one name, and a capacity from 0")
         numba.get_num_threads()  # starts the threading layer, in which cached code looks up its thread
         # Only x86 lets a process read the counter, and only these flags promise that it keeps time.
-        self._use_counter = {"constant_tsc", "nonstop_tsc"} <= {*cpu_info().get("flags", "").split()}
-        self._block = _STAMPS + 2 * capacity
-        shape = (
-            numba.config.NUMBA_NUM_THREADS,
-            _HEADER + len(names) * self._block + 8,
-        )  # 8 keep rows off one line
-        memory = mmap.mmap(
-            -1, 8 * shape[0] * shape[1], flags=mmap.MAP_PRIVATE
-        )  # takes only the pages it touches
-        self._log = np.frombuffer(memory, np.int64).reshape(shape)
-        self._log[:, _USE_COUNTER : _INNERMOST + 1] = self._use_counter, len(names), capacity, _NONE
-        self._threads: dict[int, nodes.Thread] = {}
-        self._origin = self._both_clocks()
+        use_counter = {"constant_tsc", "nonstop_tsc"} <= {*cpu_info().get("flags", "").split()}
+        self._description: list[Any] = [names, inside, capacity, use_counter, _both_clocks(use_counter)]
+        self._length = 8 * numba.config.NUMBA_NUM_THREADS * _row_length(len(names), capacity)
+        self._logs: dict[threading.Thread, Log] = {}
+        self._lock = threading.Lock()
+        self._own_log()
         nodes.drains.append(self._drain)
+        workers.after_worker_fork.append(self._after_fork)
 
     @property
     def log(self) -> Any:
-        """What `enter` and `leave` take. It follows `configure(enabled=...)` each time that it is read."""
-        self._log[:, _ON] = nodes.Settings.enabled
-        return self._log
+        """What `enter` and `leave` take on this Python thread. Reading it applies `configure(enabled=...)`."""
+        rows = self._own_log().rows
+        rows[:, _ON] = nodes.Settings.enabled
+        return rows
 
-    def _both_clocks(self) -> tuple[int, int]:
-        """The closest of a few tries, as an interrupt may fall between the two."""
-        tries = [(perf_counter_ns(), _compiled_now(self._use_counter), perf_counter_ns()) for _ in range(5)]
-        before, ticks, after = min(tries, key=lambda reading: reading[2] - reading[0])
-        return ticks, (before + after) // 2
+    def _own_log(self) -> "Log":
+        thread = threading.current_thread()
+        if thread not in self._logs:
+            with self._lock:
+                if ended := next((other for other in self._logs if not other.is_alive()), None):
+                    self._logs[thread] = self._logs.pop(ended)
+                else:
+                    memory = mmap.mmap(
+                        -1, self._length, flags=mmap.MAP_PRIVATE
+                    )  # takes only the pages it touches
+                    log = self._logs[thread] = Log(memory, "", None, *self._description)
+                    workers.share_compiled_log(log.rows.ctypes.data, self._length, self._description)
+                    log.begin()
+        return self._logs[thread]
+
+    def _after_fork(self) -> None:
+        """Each log keeps its address, as the program may hold the array, and starts empty."""
+        self._lock = threading.Lock()
+        for log in self._logs.values():
+            workers.share_compiled_log(
+                log.rows.ctypes.data, self._length, self._description, just_forked=True
+            )
+            log.begin()
 
     def _drain(self) -> None:
-        for row in self._log[self._log[:, _FAULT] != 0, :_HEADER]:
-            self._log[:, _FAULT] = 0
+        for log in list(self._logs.values()):
+            log.drain()
+
+
+class Log:
+    """The memory that one Python thread's compiled code records into, with a row for each of Numba's threads."""
+
+    def __init__(
+        self,
+        memory: Any,
+        prefix: str,
+        owner: nodes.Owner | None,
+        names: Sequence[str],
+        inside: Sequence[str],
+        capacity: int,
+        use_counter: bool,
+        origin: Sequence[int],
+    ) -> None:
+        self._regions, self._inside = [*map(recorder.region, names)], [*map(recorder.region, inside)]
+        self._prefix, self._owner, self._use_counter, self._origin = prefix, owner, use_counter, origin
+        self._capacity, self._block = capacity, _STAMPS + 2 * capacity
+        self.rows = np.frombuffer(memory, np.int64).reshape(-1, _row_length(len(names), capacity))
+        self._threads: dict[int, nodes.Thread] = {}
+
+    def begin(self) -> None:
+        header = nodes.Settings.enabled, self._use_counter, len(self._regions), self._capacity, _NONE
+        self.rows[:, : _INNERMOST + 1], self._threads = header, {}
+
+    def drain(self) -> None:
+        for row in self.rows[self.rows[:, _FAULT] != 0, :_HEADER]:
+            self.rows[:, _FAULT] = 0
             raise nodes.NestingError(self._explain(*row[_FAULT : _BESIDE + 1].tolist()))
-        counts = self._log[:, _HEADER + _COUNT :: self._block][:, : len(self._regions)]
-        ticks, nanoseconds = self._both_clocks()
+        counts = self.rows[:, _HEADER + _COUNT :: self._block][:, : len(self._regions)]
+        ticks, nanoseconds = _both_clocks(self._use_counter)
         scale = (nanoseconds - self._origin[1]) / (ticks - self._origin[0]) if self._use_counter else 1.0
         for thread, region in np.argwhere(counts).tolist():
-            block = self._log[thread, _HEADER + region * self._block :][: self._block]
+            block = self.rows[thread, _HEADER + region * self._block :][: self._block]
             node, stamps = self._node(thread, region), block[_STAMPS:][: 2 * block[_COUNT]]
-            node.store((((stamps - ticks) * scale + nanoseconds) / 1e9).tobytes())
+            seconds = ((stamps - ticks) * scale + nanoseconds) / 1e9
+            node.store(seconds.tobytes())
+            if (
+                workers.is_worker()
+            ):  # its own report has taken these calls out of the log that its parent reads
+                for start, end in seconds.reshape(-1, 2).tolist():
+                    node.attend(start, end)
             if block[_TOTAL]:
                 (filled,) = block[_BINS:_STAMPS].nonzero()
                 totals = (round(scale * value) for value in block[_TOTAL:_BINS].tolist())
@@ -146,9 +206,9 @@ class CompiledRegions:
     def _node(self, thread: int, region: int) -> nodes.Node:
         """A region that has had several parents stands below the last."""
         if thread not in self._threads:
-            self._threads[thread] = nodes.Thread(f"numba-{thread}", None)
+            self._threads[thread] = nodes.Thread(f"{self._prefix}numba-{thread}", self._owner)
         chain = [region]
-        while (outer := int(self._log[thread, _HEADER + chain[0] * self._block + _OUTER])) not in (
+        while (outer := int(self.rows[thread, _HEADER + chain[0] * self._block + _OUTER])) not in (
             _NONE,
             *chain,
         ):
