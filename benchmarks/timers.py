@@ -1,5 +1,7 @@
 """What a region costs, beside codetiming's timer, and how long a large report takes."""
 
+import asyncio
+import multiprocessing
 import statistics
 import time
 import timeit
@@ -17,9 +19,34 @@ STATEMENTS = {
     "region, named each time": "with region('a'): pass",
     "perflab.region, named each time": "with perflab.region('b'): pass",
     "region, kept": "with kept: pass",
+    "region, in a function of its own": "holding()",
+    "region, as a decorator": "decorated()",
+    "section": "with perflab.section('c'): pass",
     "codetiming, named each time": "with codetiming.Timer('a', logger=None): pass",
     "codetiming, kept": "with kept_peer: pass",
 }
+
+
+def holding():
+    with region("holding"):
+        pass
+
+
+@region("decorated")
+def decorated():
+    pass
+
+
+async def in_a_coroutine():
+    start = time.perf_counter()
+    for _ in range(CALLS):
+        with kept:
+            pass
+    return (time.perf_counter() - start) / CALLS
+
+
+def in_a_worker(_):
+    return timeit.timeit("with kept: pass", number=CALLS, globals=globals()) / CALLS
 
 
 @numba.njit
@@ -36,6 +63,9 @@ if __name__ == "__main__":
         for name, statement in STATEMENTS.items():
             costs[name].append(timeit.timeit(statement, number=CALLS, globals=globals()) / CALLS)
         costs["in Numba"].append(timeit.timeit(lambda: compiled(regions.log, CALLS), number=1) / CALLS)
+    costs["region, in a coroutine"] = [asyncio.run(in_a_coroutine()) for _ in range(7)]
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        costs["region, in a worker process"] = pool.map(in_a_worker, range(7))
     for name, seconds in costs.items():
         print(f"{name}: {statistics.median(seconds) * 1e9:.0f} ns")
 

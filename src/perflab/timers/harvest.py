@@ -34,6 +34,7 @@ def _covered(nodes: list[tuple[Thread, Node]]) -> float:
 
 
 def _from_totals(nodes: list[tuple[Thread, Node]], stamps: list[list[float]]) -> float:
+    """The time of the busiest thread, which needs no timestamps."""
     by_thread: dict[Thread, float] = {}
     for (thread, node), own in zip(nodes, stamps, strict=True):
         seconds = (node.calls.total + nanoseconds(own)) / 1e9 - node.excess

@@ -1,5 +1,6 @@
 """Reports of this process's timers."""
 
+import heapq
 import itertools
 import json
 import os
@@ -79,16 +80,19 @@ def _trace_events(rank: int) -> list[dict[str, Any]]:
 
 
 def _lanes(calls: list[tuple[float, float, Path]]) -> Iterator[tuple[int, float, float, Path]]:
-    """A track must nest, so a call goes to the first lane that is free or has an ancestor round it."""
-    lanes: list[list[tuple[float, Path]]] = []  # the end and the path of each lane's open calls
+    """A track must nest, so a call goes to its parent's lane if it fits there, and otherwise to a free one."""
+    stacks: dict[int, list[tuple[float, Path]]] = {}  # the end and the path of each lane's open calls
+    free_at: list[tuple[float, int]] = []  # a heap of the lanes, by when their outermost calls end
+    last_lanes: dict[Path, int] = {}
     for start, end, path in sorted(calls, key=lambda call: (call[0], len(call[2]), call[1])):
-        for lane in itertools.count():
-            if lane == len(lanes):
-                lanes.append([])
-            stack = lanes[lane]
-            while stack and stack[-1][0] <= start:
-                stack.pop()
-            if not stack or (end <= stack[-1][0] and path[:-1][: len(stack[-1][1])] == stack[-1][1]):
-                break
+        lane = last_lanes.get(path[:-1], -1)
+        stack = stacks.get(lane, [])
+        while stack and stack[-1][0] <= start:
+            stack.pop()
+        if not (stack and stack[-1][1] == path[:-1] and end <= stack[-1][0]):
+            lane = heapq.heappop(free_at)[1] if free_at and free_at[0][0] <= start else len(stacks)
+            stack = stacks[lane] = []
+            heapq.heappush(free_at, (end, lane))
         stack.append((end, path))
+        last_lanes[path] = lane
         yield lane, start, end, path

@@ -67,7 +67,7 @@ def _open_inboxes(just_forked: bool = False) -> list[int]:
 
 
 def _complain(error: OSError) -> None:
-    print(f"perflab: the timers of process {os.getpid()} cannot reach its parent: {error}", file=sys.stderr)
+    sys.stderr.write(f"perflab: the timers of process {os.getpid()} cannot reach its parent: {error}\n")
 
 
 def _new_slot(file: int, length: int, content: dict[str, Any], replacing: int | None = None) -> "Memory":

@@ -13,7 +13,7 @@ from perflab.timers.model import QUANTILES, TEUCHOS, UNAVAILABLE, Report, Row
 Columns = Sequence[str]
 ONE_PROCESS = "Global time (num calls)"
 INDENT = "|   "
-TREE_BANNER = "*** {} timers in the form of Teuchos::StackedTimer::report() ***"
+TREE_BANNER = "*** Timers in the form of Teuchos::StackedTimer::report(), {} in all ***"
 YAML_BANNER = "# Teuchos::TimeMonitor report"
 
 

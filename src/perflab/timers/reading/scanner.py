@@ -1,6 +1,7 @@
 """Passes over a log of any length, and keeps its last report."""
 
 import re
+from collections import deque
 from dataclasses import dataclass
 
 from perflab.timers.model import Report
@@ -17,12 +18,12 @@ _STARTS: dict[str, type[Parser]] = {
 # Text with none of these has no part of a report, and is not taken apart into lines.
 _HINTS = (
     *("Timer Name", "TimeMonitor", "StackedTimer", "|   ", "Output mode: ", "name,parent,", '"traceEvents"'),
-    *("OverProcs", "(num calls)", " timers in", "() ***"),
+    *("OverProcs", "(num calls)", "*** Timers in", "all ***"),
 )
 # Outside a report, these show one whose start was lost. An earlier report must not stand in for it.
 _STRAY = re.compile(
     r"M\w+OverProcs(?::|\s+M|\s*\|)|time \(num calls\)|\|   Remainder:|results over \d+ processor"
-    r"|^\*\*\* \d+ timers in|\(\) \*\*\*\s*$"
+    r"|^\*\*\* Timers in|\d in all \*\*\*"
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 MAX_REPORT = 64 << 20  # characters
@@ -58,7 +59,7 @@ def _clean(line: str) -> str:
 class Scanner:
     def __init__(self) -> None:
         self._pieces: list[str] = []  # of the line that has not ended yet
-        self._previous = self._label = ""
+        self._previous, self._label = deque(["", ""], maxlen=2), ""
         self._parser: Parser | None = None
         self._found: Found | None = None
         self._size = self._line = 0
@@ -71,7 +72,7 @@ class Scanner:
                 for line in lines.split("\n"):
                     self._take(line)
             else:
-                self._previous = _clean(lines[-4000:].rpartition("\n")[2])
+                self._previous += map(_clean, lines[-4000:].rsplit("\n", 2))
                 self._line += lines.count("\n") + 1
         self._pieces = [*self._pieces, rest] if sum(map(len, self._pieces)) < MAX_REPORT else []
 
@@ -95,7 +96,7 @@ class Scanner:
             self._end()
         if not self._parser and any(hint in line for hint in _HINTS):
             self._begin(line)
-        self._previous = line
+        self._previous.append(line)
 
     def _continue(self, reader: Parser, line: str) -> bool:
         """False if the report ended before this line."""
@@ -119,12 +120,16 @@ class Scanner:
                 # A table's title is centred, so a space after the label may belong to either.
                 self._label = label.rstrip() if kind is table.TableParser else label
                 self._parser = (kind or tree.TreeParser)()
-                root = self._previous.removeprefix(label)
+                before, root = (previous.removeprefix(label) for previous in self._previous)
                 if (
                     depth == 1 and tree.timer_depth(root) == 0
                 ):  # without a banner, a tree shows at its first child
                     self._parser.line = self._line - 1
                     self._parser.take(root)
+                    if tree.timer_depth(before) == 0:
+                        self._parser.fail(
+                            "without a banner, it is not clear where the tree starts", self._line - 2
+                        )
                 break
         else:
             if not _STRAY.search(line):

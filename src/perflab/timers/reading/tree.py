@@ -73,7 +73,7 @@ class TreeParser(Parser):
     def take(self, line: str) -> bool:
         (timer, depth), (remainder, level) = _match(_TIMERS, line), _match(_REMAINDERS, line)
         if not self._has_banner and not self._rows and re.match(TREE_START, line):
-            promise = re.match(r"\*\*\* (\d+) timers? ", line)
+            promise = re.search(r", (\d+) in all \*\*\*", line)
             self._has_banner, self._promised = True, promise and int(promise[1])
             self._has_one_root = line.startswith("*** Teuchos")
         elif self.damage or not (timer or remainder):
