@@ -185,6 +185,21 @@ def test_an_asynchronous_generator_holds_the_tasks_it_awaits_but_not_its_consume
     assert tree("calls") == {"read": (2,), "read/fetch": (4,), "consume": (4,)}
 
 
+@pytest.mark.parametrize("timer", [perflab.region, perflab.section])
+def test_an_abandoned_asynchronous_generator_is_closed_at_once(clock, timer):
+    async def read():
+        with timer("read"):
+            yield
+
+    async def main():
+        await asyncio.ensure_future(anext(read()))
+        await wait(5)
+        clock.now += 1000
+
+    asyncio.run(main())
+    assert tree("calls", "total") == {"read": (1, 0)}
+
+
 def test_a_decorated_generator_is_timed_without_its_consumer(clock):
     @perflab.region("echo")
     def echo():

@@ -27,7 +27,7 @@ class Call:
 
     node: Node
     thread: Thread
-    task: Any
+    task: int = 0  # the id of a section's task; the task itself would keep an abandoned generator alive
     generator: FrameType | None = None  # the frame whose `with` statement holds it open
     outer: "Call | None" = None  # the innermost call of its context when it began
     under: "Call | None" = None  # the innermost call of the generators that were running then
@@ -97,13 +97,13 @@ def _inner_of(outer: Call | None, under: Call | None) -> Call | None:
     return outer if outer and (not under or outer.under is under) else under
 
 
-def begin(timer: Timer, thread: Thread, task: Any, caller: FrameType, frame: FrameType | None) -> Call:
+def begin(timer: Timer, thread: Thread, caller: FrameType, frame: FrameType | None) -> Call:
     """Opens a call. `frame` is the holder of `caller`."""
     if thread.node is not DETOUR:
         thread.base, thread.node = thread.node, DETOUR
     outer, under, flags = _of_context(thread), _of_generators(caller), frame.f_code.co_flags if frame else 0
     parent = _inner_of(outer, under)
-    call = Call((parent.node if parent else thread.base).child(timer), thread, task, None, outer, under)
+    call = Call((parent.node if parent else thread.base).child(timer), thread, outer=outer, under=under)
     thread.overlapping.add(call)
     if frame and flags & YIELDS:
         call.generator = frame
@@ -139,7 +139,7 @@ def end(call: Call) -> Node:
             del _held[call.generator]
     if _innermost.get() is call:
         _innermost.set(call.previous)
-    call.generator = call.task = None
+    call.generator = None
     # Only the outermost call of a name adds to its total, so a task that outlives that call takes its place.
     node, ancestor = call.node, call.node.parent
     while ancestor:

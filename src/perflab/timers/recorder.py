@@ -57,8 +57,8 @@ def _conclude(node: Node, opening: Any, start: float, end: float) -> None:
             getattr(tool, verb)(name)
 
 
-def _start_call(call: Call, name: str, verbs: tuple[str, str]) -> None:
-    call.opening = _announce(name, verbs, call.task)
+def _start_call(call: Call, name: str, verbs: tuple[str, str], task: Any) -> None:
+    call.opening = _announce(name, verbs, task)
     call.start = now()
     call.node.count_running(1, call.start)
 
@@ -120,8 +120,8 @@ class Region(Timer):
         self._user.note(thread)
         overlap.return_to_stack(thread)
         if frame or task or thread.node is DETOUR:
-            call = overlap.begin(self, thread, task, caller, frame)
-            _start_call(call, self.name, _START_STOP if frame else _PUSH_POP)
+            call = overlap.begin(self, thread, caller, frame)
+            _start_call(call, self.name, _START_STOP if frame else _PUSH_POP, task)
         else:
             node = thread.node.child(self)
             node.opening, thread.node = _announce(self.name, _PUSH_POP), node
@@ -232,10 +232,10 @@ class Section(Timer):
         if runner in self._running:
             raise NestingError(f"section {self.name!r} is already running in this thread or task")
         call = self._running[runner] = Call(
-            thread.root.child(self), thread, task, closed=not Settings.enabled
+            thread.root.child(self), thread, id(task), closed=not Settings.enabled
         )
         if not call.closed:
-            _start_call(call, self.name, _START_STOP)
+            _start_call(call, self.name, _START_STOP, task)
         return self
 
     def stop(self) -> None:
@@ -248,7 +248,7 @@ class Section(Timer):
         if runner not in self._running:
             running = self._running.copy()
             here = [key for key, call in running.items() if call.thread is thread]
-            meant = [key for key in here if running[key].task is task] or here or list(running)
+            meant = [key for key in here if running[key].task == id(task)] or here or list(running)
             if len(meant) != 1:
                 raise NestingError(f"section {self.name!r} is not running{' here' * bool(meant)}")
             runner = meant[0]

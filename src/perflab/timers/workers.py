@@ -110,7 +110,9 @@ class _Outbox:
 
     def publish(self, node: Node, start: float, end: float) -> None:
         gained = self._gained(node) if node.counted else node.counted
-        for ring in self._rings.get(node) or self._open(node):
+        if node not in self._rings:
+            self._rings[node] = self._open(node)
+        for ring in self._rings[node]:
             ring.put(start, end, gained)
 
     def _gained(self, node: Node) -> dict[str, float]:
@@ -130,8 +132,11 @@ class _Outbox:
             "ring": [capacity, counters],
         }
         slots = (_new_slot(file, mailbox.ring_length(capacity), description) for file in self._files)
-        self._rings[node] = [mailbox.Ring(memory, capacity, counters) for memory in slots]
-        return self._rings[node]
+        try:
+            return [mailbox.Ring(memory, capacity, counters) for memory in slots]
+        except OSError as error:  # a limit on memory or on file sizes, which must not stop the program
+            _complain(error)
+            return []
 
 
 def _first_call(node: Node, start: float, end: float) -> None:
