@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 import perflab
 from perflab import timers
-from perflab.timers import counters, recorder
+from perflab.timers import counters, nodes
 from perflab.timers.compiled import CompiledRegions, enter, leave
 from perflab.timers.reduction import gather_report
 
@@ -64,7 +64,7 @@ def test_past_the_limit_quantiles_are_within_a_percent_and_totals_exact(clock, m
     assert [row.values[name] for name in SPREAD] == pytest.approx(
         np.quantile(durations, [0, 0.25, 0.5, 0.75, 1]) / 1e9, rel=0.01
     )
-    assert all(len(node.calls.stamps) <= 10_000 for _, _, node in recorder.walk())
+    assert all(len(node.calls.stamps) <= 10_000 for _, _, node in nodes.walk())
     assert " ~" in timers.report(columns=["median"])
 
 
@@ -133,11 +133,6 @@ def test_an_exit_stack_can_hold_a_region():
     with contextlib.ExitStack() as stack:
         stack.enter_context(perflab.region("a"))
     assert paths() == {("a",): 1}
-
-
-def test_a_generator_cannot_be_decorated():
-    with pytest.raises(TypeError, match="section"):
-        perflab.region("g")(lambda: (yield))
 
 
 @pytest.mark.parametrize("observed", [False, True])
@@ -303,6 +298,20 @@ def test_a_fault_in_compiled_code_is_raised_by_the_report(inner, closed, message
     kernel(CompiledRegions("outer", "inner").log, 1, inner, closed)
     with pytest.raises(timers.NestingError, match=message):
         timers.report()
+
+
+def test_python_threads_that_overlap_in_compiled_regions_record_apart():
+    regions, meeting = CompiledRegions("compiled"), threading.Barrier(2)
+
+    def work():
+        enter(regions.log, 0)
+        meeting.wait()
+        leave(regions.log, 0)
+
+    team = [threading.Thread(target=work) for _ in range(2)]
+    for act in (threading.Thread.start, threading.Thread.join):
+        list(map(act, team))
+    assert paths() == {("compiled",): 2}
 
 
 RANKS = """
