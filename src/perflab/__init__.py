@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 TYPE_CHECKING = False  # importing `typing` would double the start-up of every helper process
 if TYPE_CHECKING:
     from perflab.analysis.tables import load
@@ -21,6 +23,16 @@ _HOMES = {
     "region": "timers",
     "section": "timers",
 }
+
+
+def _open_inbox() -> None:
+    """Worker processes write their timers here, and may start before this process has imported `timers`."""
+    os.memfd_create(f"perflab-timers-{os.getpid()}")
+
+
+if hasattr(os, "memfd_create"):
+    _open_inbox()
+    os.register_at_fork(after_in_child=_open_inbox)
 
 
 def __getattr__(name: str) -> object:

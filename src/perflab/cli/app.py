@@ -123,7 +123,7 @@ def races(
         str, typer.Argument(help="FILE.py:NAME, a function that calls the code on a small input.")
     ],
 ) -> None:
-    """Check Numba prange loops for data races. Exits with 1 on a race, and with 3 if code is unchecked."""
+    """Check Numba's parallel code for data races. Exits with 1 on a race, and with 3 if code is unchecked."""
     from perflab.cli.races import print_races
 
     raise typer.Exit(print_races(target))

@@ -63,7 +63,7 @@ def time_function(
 
 def _regions() -> dict[str, float]:
     """Since the last time. A workload that never imported the timers does not pay for them."""
-    if "perflab.timers" not in sys.modules:
+    if "perflab.timers" not in sys.modules and "multiprocessing" not in sys.modules:
         return {}
     from perflab.timers.harvest import take
 
