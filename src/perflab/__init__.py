@@ -6,17 +6,28 @@ TYPE_CHECKING = False  # importing `typing` would double the start-up of every h
 if TYPE_CHECKING:
     from perflab.analysis.tables import load
     from perflab.case import Case, Findings, Profile, Rate, Skip
+    from perflab.declaration import DefaultFigure, Kernel, Quantity, Roofline
     from perflab.timers import region, section
 
-__all__ = ["Case", "Findings", "Profile", "Rate", "Skip", "load", "region", "section"]
+__all__ = [
+    "Case",
+    "DefaultFigure",
+    "Findings",
+    "Kernel",
+    "Profile",
+    "Quantity",
+    "Rate",
+    "Roofline",
+    "Skip",
+    "load",
+    "region",
+    "section",
+]
 __version__ = "0.2.0"
 
 _HOMES = {
-    "Case": "case",
-    "Findings": "case",
-    "Profile": "case",
-    "Rate": "case",
-    "Skip": "case",
+    **dict.fromkeys(["Case", "Findings", "Profile", "Rate", "Skip"], "case"),
+    **dict.fromkeys(["DefaultFigure", "Kernel", "Quantity", "Roofline"], "declaration"),
     "load": "analysis.tables",
     "region": "timers",
     "section": "timers",

@@ -13,7 +13,7 @@ from perflab.kernels.histogram.case import case as histogram
 from perflab.kernels.histogram.workloads import Source
 from perflab.kernels.stencil import Lattice
 from perflab.kernels.stencil.case import case as stencil
-from perflab.kernels.triad import case as triad
+from perflab.kernels.triad.case import case as triad
 from perflab.study import columns
 from perflab.study.expressions import CONSTANTS
 from perflab.study.grid import MEANINGFUL

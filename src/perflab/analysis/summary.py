@@ -2,53 +2,28 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from perflab import stats
+from perflab.analysis.metrics import available_bandwidth, quantities
 from perflab.hardware.machine import format_list
-from perflab.plan.plan import Plan
 from perflab.sampling.evidence import Evidence, deciding_metrics, samples
 from perflab.sampling.records import Records, count_bad
-from perflab.store.store import VALUE
-from perflab.study import columns, units
+from perflab.study import columns
 from perflab.study.names import describe
-from perflab.timers.model import OWN, REGION, THREAD
+from perflab.timers.model import OWN
 
 Row = dict[str, Any]
 _MAX_EXHIBITS = 100
-_UNSCALED = "mlups_per_rank", "mlups_per_core", "roofline_share"
-
-
-@dataclass(frozen=True)
-class Quantity:
-    unit: str
-    better: units.Direction | None
-    ideal: units.Ideal | None = None  # None if more cores are not meant to improve it, or nobody has said how
-    is_work: bool = False  # it is an amount of work divided by the wall time
-
-
-def quantities(plan: Plan, rates: dict[str, str]) -> dict[str, Quantity]:
-    """Every metric that a study can have. `rates` are the units of the rates and regions that launches reported."""
-    scaling = plan.method.scaling
-    known = {name: Quantity(unit, "lower") for name, unit in columns.BUILT_IN_METRICS.items()}
-    known["wall_time"] = Quantity("s", "lower", units.ideal("s", scaling))
-    for name, unit in rates.items():
-        if unit == VALUE:
-            known[name] = Quantity("", "higher" if name.endswith("_share") else "lower")
-        elif name.startswith((REGION, THREAD)):
-            known[name] = known["wall_time" if name.startswith(REGION) else "cpu_time"]
-        else:
-            known[name] = Quantity(unit, "higher", None if name in _UNSCALED else "proportional", True)
-    for name, metric in plan.method.metrics.items():
-        ideal = metric.ideal or ("proportional" if metric.work else units.ideal(metric.unit, scaling))
-        known[name] = Quantity(metric.unit, metric.better, ideal, bool(metric.work) and not metric.ideal)
-    return known
 
 
 class Summary:
-    def __init__(self, records: Records, cores: int) -> None:
+    def __init__(
+        self, records: Records, cores: int, bandwidth: Mapping[str, Mapping[int, float]] | None = None
+    ) -> None:
+        self._bandwidth = bandwidth or {}
         self._records, self._method = records, records.plan.method
         self._evidence = records.weigh()
         self._setbacks = records.setbacks(self._evidence, cores)
@@ -57,6 +32,14 @@ class Summary:
             for part, machine in (records.plan.parts or {"": records.plan.machine}).items()
         }
         self.quantities = quantities(records.plan, records.stored.units)
+
+    def _source(self, evidence: Evidence, metric: str) -> tuple[str, float]:
+        """Returns the stored metric behind this one, and the factor that turns it into this one."""
+        roofline = self._method.declaration.roofline if self._method.declaration else None
+        if metric != columns.ROOFLINE_SHARE or not roofline:
+            return metric, 1.0
+        available = available_bandwidth(evidence, roofline, self._bandwidth.get(evidence.point.part, {}))
+        return (roofline.traffic, 1 / available) if available else (metric, 1.0)
 
     def unpermitted(self) -> int:
         """How many points are bad without the study allowing it."""
@@ -79,7 +62,8 @@ class Summary:
                 continue
             status, notes = self._convergence(evidence)
             for metric, quantity in self.quantities.items():
-                if values := list(evidence.series(metric).values()):
+                source, factor = self._source(evidence, metric)
+                if values := [value * factor for value in evidence.series(source).values()]:
                     row = (
                         common | {"metric": metric, "unit": quantity.unit, "status": status} | _spread(values)
                     )
@@ -131,7 +115,7 @@ class Summary:
             return
         growth = evidence.point.workers / base.point.workers
         is_constant = quantity.ideal == "constant" or (
-            is_weak and quantity.is_work and math.isclose(_work(evidence, metric), _work(base, metric))
+            is_weak and quantity.is_rate and math.isclose(_work(evidence, metric), _work(base, metric))
         )
         gains = [(1 / x if quantity.better == "lower" else x) for x in (ratio.value, *(ratio.interval or ()))]
         speedup, *ends = (gain * (growth if is_constant else 1) for gain in gains)
@@ -144,7 +128,11 @@ class Summary:
     def _against_baseline(self, evidence: Evidence, metric: str, row: Row) -> Iterator[str]:
         if evidence.point.baseline is None:
             return
-        if ratio := evidence.ratio_to(self._evidence[evidence.point.baseline], metric):
+        base = self._evidence[evidence.point.baseline]
+        source, factor = self._source(evidence, metric)
+        base_source, base_factor = self._source(base, metric)
+        if source == base_source and (ratio := evidence.ratio_to(base, source)):
+            ratio = replace(ratio, centre=ratio.centre + math.log(factor / base_factor))
             low, high = ratio.interval or (None, None)
             verdict = ratio.verdict(self.quantities[metric].better, self._method.sampling.precision)
             row.update(ratio=ratio.value, ratio_low=low, ratio_high=high, verdict=verdict)
@@ -178,7 +166,8 @@ class Summary:
             launches = [] if self._setbacks[index] else evidence.valid
             cpus = [format_list(launch.cpus) for launch in launches]
             for metric, quantity in self.quantities.items():
-                series = evidence.series(metric)
+                source, factor = self._source(evidence, metric)
+                series = evidence.series(source)
                 flags = (
                     stats.outliers(list(series.values()), self._method.sampling.precision) if series else []
                 )
@@ -191,8 +180,16 @@ class Summary:
                         launch.disturbed,
                         launch.round_id in outlying,
                     )
-                    for value in samples(evidence.point, launch, metric):
-                        cells = index, metric, quantity.unit, *facts, id(launch) in used, launch.calls, value
+                    for value in samples(evidence.point, launch, source):
+                        cells = (
+                            index,
+                            metric,
+                            quantity.unit,
+                            *facts,
+                            id(launch) in used,
+                            launch.calls,
+                            value * factor,
+                        )
                         for column, cell in zip(table.values(), cells, strict=True):
                             column.append(cell)
         return table

@@ -1,1 +1,4 @@
-"""The kernels that ship with the lab. Each package's `case` module is what a study measures."""
+"""The kernels that ship with the lab.
+
+Each is a package whose `case` module is what a study measures. The lab knows them only through `declarations`.
+"""

@@ -10,21 +10,21 @@ from typing import Any, BinaryIO, TypeVar, cast
 import numpy as np
 
 from perflab.files import digest, replacing
-from perflab.kernels.jit import SOURCES
 from perflab.kernels.memory import zeros
+from perflab.kernels.sources import sources_digest
 
 Value = TypeVar("Value")
 
 
-def cache_path(*name: object) -> Path | None:
-    """Where the lab keeps what `name` describes; None outside the lab."""
+def cache_path(file: str, *name: object) -> Path | None:
+    """Returns where the lab keeps what `name` describes for the kernel of `file`, or None outside the lab."""
     folder = os.environ.get("PERFLAB_CACHE")
-    return Path(folder, SOURCES, digest(name)) if folder else None
+    return Path(folder, sources_digest(file), digest(name)) if folder else None
 
 
 def cached(make: Callable[[], Value], *name: object) -> Value:
-    """`make()`, or what it gave the last time. `name` must say everything that the value depends on."""
-    path = cache_path(*name)
+    """Returns `make()`, or what it gave the last time. `name` must say everything that the value depends on."""
+    path = cache_path(make.__code__.co_filename, *name)
     if path is None:
         return make()
     if not path.exists():

@@ -4,7 +4,7 @@ import os
 import stat
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -12,14 +12,10 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.registry import cpu_target
 
-from perflab.files import digest, file_digest
 from perflab.kernels.intrinsics import native_body
+from perflab.kernels.sources import sources_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-# Numba notices an edit to a function's own file, but not to the file of one that it calls.
-_FOLDER = Path(__file__).parent
-SOURCES = digest([*map(file_digest, [*sorted(_FOLDER.rglob("*.py")), _FOLDER.parent / "timers/clock.py"])])
 
 
 def _can_write(folder: Path) -> bool:
@@ -45,13 +41,12 @@ def home_cache() -> Path | None:
     return folder if is_own and folder.parent.stat().st_uid in (0, os.geteuid()) else None
 
 
-def _cache_folder() -> str:
-    """Without a folder, each process compiles anew. Numba's own fallback would miss edits to other files."""
+@cache
+def _cache_folder(sources: str) -> str:
+    """Returns where the code of these sources is kept, or empty text if each process has to compile anew."""
     base = numba.config.CACHE_DIR or home_cache()
-    return str(Path(base, SOURCES)) if base and _can_write(Path(base, SOURCES)) else ""
+    return str(Path(base, sources)) if base and _can_write(Path(base, sources)) else ""
 
-
-_CACHE = _cache_folder()
 
 _ONLY_PRANGE = {"numpy": False, "setitem": False, "reduction": False, "fusion": False}
 
@@ -60,10 +55,12 @@ if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
     numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
 
-def _compiled(function: Function, compiler: Any = numba.njit, **options: object) -> Function:
-    users, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+def _compiled(function: Function, compiler: Any = numba.njit, file: str = "", **options: object) -> Function:
+    """Compiles with the cache of the kernel that `file` belongs to, which by default is the function's own."""
+    folder = _cache_folder(sources_digest(file or function.__code__.co_filename))
+    users, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     try:
-        return cast(Function, compiler(cache=bool(_CACHE), error_model="numpy", **options)(function))
+        return cast(Function, compiler(cache=bool(folder), error_model="numpy", **options)(function))
     finally:
         numba.config.CACHE_DIR = users
 
@@ -108,7 +105,7 @@ def native(name: str, emit: Callable[[Any, Iterator[Any]], None]) -> Any:
     function = FunctionType(_native.__code__, {"__name__": __name__, "_body": native_body(emit)}, name)
     function.__qualname__ = name
     signature = numba.void(numba.types.CPointer(numba.int64))
-    return _compiled(function, partial(numba.cfunc, signature))
+    return _compiled(function, partial(numba.cfunc, signature), emit.__code__.co_filename)
 
 
 def entry_point(function: Any, *arguments: Any) -> Callable[..., Any]:

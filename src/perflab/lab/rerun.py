@@ -8,7 +8,7 @@ from pathlib import Path
 
 from perflab import stats
 from perflab.analysis.comparison import Change, point_key, without_figures
-from perflab.analysis.summary import quantities
+from perflab.analysis.metrics import quantities
 from perflab.errors import LabError
 from perflab.files import file_digest, stamp
 from perflab.hardware.record import detect

@@ -42,3 +42,4 @@ SAMPLES = (
     *("launch_used", "sample_calls", "sample_value"),
 )
 BUILT_IN_METRICS = {"wall_time": "s", "cpu_time": "s", "max_rss": "B"}
+ROOFLINE_SHARE = "roofline_share"

@@ -9,7 +9,8 @@ from typing import Any
 
 import simpleeval
 
-from perflab.study import sizing
+from perflab.errors import LabError
+from perflab.kernels.declarations import sizing_rules
 
 MAX_LENGTH = 1000  # of an expression, and of a string or list that it makes
 _MAX_BITS = 256
@@ -64,10 +65,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         name: getattr(math, name)
         for name in ("sqrt", "cbrt", "log", "log2", "log10", "exp", "ceil", "floor", "gcd")
     },
-    **{
-        f.__name__: f
-        for f in (sizing.side_length_to_fill_memory, sizing.calculate_time_steps, sizing.scaled_time_steps)
-    },
     "round": lambda number, digits=None: (
         round(number) if digits is None else _arithmetic(round, 99)(number, digits)
     ),
@@ -92,7 +89,8 @@ class Expression:
         nodes = list(ast.walk(self._tree))
         for node in nodes:
             _require_allowed(node)
-        called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+        called = {id(node.func): ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)}
+        self._rules = _sizing_rules({*called.values()} - {*FUNCTIONS})
         self.text = text
         self.names = {n.id for n in nodes if isinstance(n, ast.Name) and id(n) not in called} - {*CONSTANTS}
         for node in nodes:
@@ -102,9 +100,7 @@ class Expression:
 
     def __call__(self, names: Mapping[str, Any]) -> Any:
         self._evaluator.names = names
-        self._evaluator.functions["side_length_to_fill_memory"] = partial(
-            sizing.side_length_to_fill_memory, names
-        )
+        self._evaluator.functions |= {name: partial(rule, names) for name, rule in self._rules.items()}
         try:
             result = self._evaluator.eval(self.text, self._tree)
             for item in result if isinstance(result, list | tuple) else [result]:
@@ -127,10 +123,17 @@ def _require_allowed(node: ast.AST) -> None:
         raise ValueError(f"{ast.unparse(node)} is not allowed in an expression")
     if isinstance(node, ast.Attribute) and (ast.unparse(node.value) != "machine" or node.attr[0] == "_"):
         raise ValueError(f"{ast.unparse(node)}: only `machine` has attributes")
-    if isinstance(node, ast.Call) and ast.unparse(node.func) not in FUNCTIONS:
-        raise ValueError(
-            f"unknown function {ast.unparse(node.func)}; choose from {', '.join(sorted(FUNCTIONS))}"
-        )
+
+
+def _sizing_rules(names: set[str]) -> dict[str, Callable[..., object]]:
+    """Finds these functions among the kernels'. Installed kernels are loaded only for a name that is not built in."""
+    try:
+        rules = sizing_rules(with_installed=not names <= sizing_rules(with_installed=False).keys())
+    except LabError as error:
+        raise ValueError(str(error)) from None
+    for name in sorted(names - rules.keys()):
+        raise ValueError(f"unknown function {name}; choose from {', '.join(sorted({*FUNCTIONS, *rules}))}")
+    return {name: rules[name] for name in names}
 
 
 def _compare_labels(node: ast.Compare, labels: Mapping[str, Collection[str]]) -> None:

@@ -9,22 +9,18 @@ from perflab.study.schema import Study
 
 
 def figures_of(study: Study) -> dict[str, dict[str, Any]]:
-    """The options of each by its name, in the order of the report."""
-    named, stencil = {*study.axes, *study.params}, study.kernel == "stencil"
-    scales = bool({*SCALED} & {*study.axes})
+    """Returns the options of each figure by its name, in the order of the report."""
+    named, scales = {*study.axes, *study.params}, bool({*SCALED} & {*study.axes})
     wanted = dict.fromkeys([*ALWAYS, "distribution"], True) | {
         "metric": bool(study.kernel or study.metrics),
         "inverse_efficiency": scales,
         "scalability": scales and study.scaling == "strong",
         "weak_scaling": study.scaling == "weak",
-        "roofline": stencil,
-        "overlap": stencil and "strategy" in named,
-        "heatmap": stencil and len(study.axes) > 1,
-        "threads": study.kernel == "histogram" and "threads" in named,
-        "validation": stencil and "case" in named,
-        "flow": stencil and "case" in named,
     }
-    figures: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS if wanted[kind]}
+    for default in study.declaration.figures if study.declaration else ():
+        if (not default.parameter or default.parameter in named) and len(study.axes) >= default.axes:
+            wanted[default.kind] = True
+    figures: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS if wanted.get(kind)}
     return figures | {
         name: figure.model_dump(exclude_defaults=True) for name, figure in study.figures.items()
     }

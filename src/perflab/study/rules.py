@@ -6,9 +6,10 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-import perflab
+from perflab.declaration import Kernel
 from perflab.environment import exported_environment
-from perflab.errors import suggest
+from perflab.errors import LabError, suggest
+from perflab.kernels.declarations import find_kernel
 from perflab.study import columns, template
 from perflab.study.expressions import CONSTANTS, Expression
 from perflab.study.figures import check_figures
@@ -27,6 +28,11 @@ _RESERVED = {
 def check_study(study: Study) -> None:
     if sum(workload is not None for workload in (study.command, study.function, study.kernel)) != 1:
         raise KeyedError("", "a study has exactly one of command, function and kernel")
+    if study.kernel is not None:
+        try:
+            find_kernel(study.kernel)
+        except LabError as error:
+            raise KeyedError("kernel", str(error)) from None
     if not study.grid:
         raise KeyedError("grid", "the list of grids is empty")
     require_few_enough(
@@ -83,8 +89,10 @@ def check_files(study: Study, folder: Path) -> None:
         raise KeyedError("conda", f"there is no file {study.conda} in {folder}")
     _check_sources(study, folder)
     _check_exported_threads(study)
-    if study.target:
-        _check_function(study, folder, _used_names(study))
+    if study.declaration:
+        _check_parameters(study, study.declaration)
+    elif study.function:
+        _check_function(study, folder)
 
 
 def _used_names(study: Study) -> set[str]:
@@ -183,20 +191,25 @@ def _check_sources(study: Study, folder: Path) -> None:
                 raise ValueError(f"{pattern} matches no file in {folder}")
 
 
-def _check_function(study: Study, folder: Path, used: set[str]) -> None:
+def _check_parameters(study: Study, kernel: Kernel) -> None:
+    """Requires that each name of the study is a parameter of its kernel, or is used by the study itself."""
+    known = {*kernel.parameters, "binding", "node_type", *_used_names(study) - {*MEANINGFUL}}
+    for key, names in (("grid", study.axes), ("params", study.params), ("derive", study.derive)):
+        for name in (name for name in names if name not in known):
+            way_out = suggest(name, kernel.parameters)
+            raise KeyedError(f"{key}.{name}", f"{kernel.name} has no such parameter; {way_out}")
+
+
+def _check_function(study: Study, folder: Path) -> None:
     """Reads the signature from the source, as importing it may take long or start threads."""
-    match = re.fullmatch(r"(.+):(\w+)", study.target or "")
+    match = re.fullmatch(r"(.+):(\w+)", study.function or "")
     if not match:
         raise KeyedError("function", f"{study.function!r} is not of the form file.py:name")
     place, name = match.groups()
-    if study.kernel:
-        path = Path(perflab.__file__).parent.parent / f"{place.replace('.', '/')}.py"
-    elif place.endswith(".py"):
-        path = folder / place
-    else:
+    if not place.endswith(".py"):
         return
     try:
-        module = ast.parse(path.read_bytes())
+        module = ast.parse((folder / place).read_bytes())
     except (OSError, SyntaxError) as error:
         raise KeyedError("function", f"{place}: {getattr(error, 'strerror', None) or error}") from None
     functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
@@ -211,10 +224,3 @@ def _check_function(study: Study, folder: Path, used: set[str]) -> None:
             raise KeyedError(
                 "function", f"{name} needs {required}, which is no axis, parameter or derived value"
             )
-    for unknown in (
-        sorted(given - {*positional, "binding", "node_type", *used - {*MEANINGFUL}}) if study.kernel else ()
-    ):
-        key = "grid" if unknown in study.axes else "params" if unknown in study.params else "derive"
-        raise KeyedError(
-            f"{key}.{unknown}", f"{study.kernel} has no such parameter; {suggest(unknown, positional)}"
-        )

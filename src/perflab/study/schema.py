@@ -15,14 +15,11 @@ from pydantic import (
     model_validator,
 )
 
+from perflab.declaration import Direction, Ideal, Kernel
+from perflab.kernels.declarations import BUILT_IN, find_kernel
 from perflab.study import units
 from perflab.study.values import Plain, Value
 
-KERNELS = {
-    "histogram": "perflab.kernels.histogram.case:case",
-    "stencil": "perflab.kernels.stencil.case:case",
-    "triad": "perflab.kernels.triad:case",
-}
 _SECONDS = {"": 1, "ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _NUMBER = r"(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+)"
 _SCALAR = {"type": ["string", "number", "boolean"]}
@@ -169,9 +166,9 @@ class Metric(Section):
     work: Word | None = None
     """Instead of a regex: an expression for the work of one call, which is divided by the wall time."""
     unit: str = ""
-    better: units.Direction | None = None
+    better: Direction | None = None
     """Which way is an improvement. It may be left out for `work`, and if the unit is a time or a rate."""
-    ideal: units.Ideal | None = None
+    ideal: Ideal | None = None
     """Whether perfect scaling leaves it constant, or improves it in proportion to the threads and ranks."""
 
     @model_validator(mode="after")
@@ -227,7 +224,8 @@ class Method(Section):
     """A program and its arguments, with {name} placeholders."""
     function: str | None = None
     """file.py:name or module:name."""
-    kernel: Literal["histogram", "stencil", "triad"] | None = None
+    kernel: str | None = Field(default=None, examples=[*BUILT_IN])
+    """A built-in kernel, or one that an installed package declares."""
     build: Command | None = None
     """Run once for each distinct command; {exe} is where to put the program."""
     shell: bool = False
@@ -252,9 +250,14 @@ class Method(Section):
     sampling: Sampling = Field(default_factory=Sampling)
 
     @property
+    def declaration(self) -> Kernel | None:
+        """The declaration of the kernel that is measured, if it is one."""
+        return find_kernel(self.kernel) if self.kernel else None
+
+    @property
     def target(self) -> str | None:
         """The function that is measured, if it is not a command."""
-        return KERNELS[self.kernel] if self.kernel else self.function
+        return self.declaration.function if self.declaration else self.function
 
 
 class Study(Method):
@@ -282,6 +285,13 @@ class Study(Method):
     @property
     def axes(self) -> list[str]:
         return list(dict.fromkeys(axis for grid in self.grid for axis in grid))
+
+    @property
+    def needs_mpi(self) -> bool:
+        """Whether it has ranks, or gives its kernel a value that needs MPI even on one rank."""
+        values = self.declaration.mpi_values if self.declaration else {}
+        has_ranks = "ranks" in {*self.axes, *self.params, *self.derive}
+        return has_ranks or any({*self.given(name)} & {*texts} for name, texts in values.items())
 
     def given(self, name: str) -> list[str]:
         """The values of a name that are known without a machine, as typed; empty text where a grid has none."""

@@ -4,10 +4,8 @@ A unit that could be read both ways settles nothing, and the study is then asked
 """
 
 import re
-from typing import Literal
 
-Direction = Literal["lower", "higher", "neither"]
-Ideal = Literal["constant", "proportional"]
+from perflab.declaration import Direction, Ideal
 
 _SHORT_TIME = r"[fpnuµμ]s(ec)?s?|(femto|pico|nano|micro)sec(ond)?s?"
 _LONG_TIME = r"h|hrs?|hours?|d|days?"

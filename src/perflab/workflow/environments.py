@@ -16,9 +16,8 @@ def environment_of(definition: Definition, folder: Path) -> Path:
     study = definition.study
     if study.conda:
         return definition.folder / study.conda
-    uses_mpi = "ranks" in {*study.axes, *study.params, *study.derive} or "datatypes" in study.given("scheme")
     return folder / (
-        "cuda.yaml" if "cuda" in study.given("device") else "mpi.yaml" if uses_mpi else "measure.yaml"
+        "cuda.yaml" if "cuda" in study.given("device") else "mpi.yaml" if study.needs_mpi else "measure.yaml"
     )
 
 

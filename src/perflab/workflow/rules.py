@@ -109,13 +109,10 @@ class Rules:
 
     def assembly_command(self, wildcards: Any) -> str:
         with errors_end_the_run():
-            if (kernel := self._lab.definition(wildcards.study).study.kernel) not in ("histogram", "stencil"):
-                raise LabError(
-                    f"{wildcards.study} is no study of the histogram or the stencil, so it has no assembly"
-                )
-        return (
-            f"{python_command(self._lab.in_conda)} -m perflab.kernels.assembly {kernel} {wildcards.variant}"
-        )
+            kernel = self._lab.definition(wildcards.study).study.declaration
+            if not kernel or not kernel.assembly:
+                raise LabError(f"{wildcards.study} is no study of a kernel that lists its assembly")
+        return f"{python_command(self._lab.in_conda)} -m perflab.kernels.assembly {kernel.name} {wildcards.variant}"
 
     def environment(self, wildcards: Any) -> str:
         return str(environment_of(self._lab.definition(wildcards.study), self._lab.environments))

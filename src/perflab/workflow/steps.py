@@ -4,7 +4,6 @@ import json
 import logging
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from perflab.files import read_json, write_json
@@ -86,7 +85,7 @@ def measure(
     results: Results, study: str, cores: str, site: str = "", part: str = "", shard: str = "", run: str = ""
 ) -> None:
     """`run` names the invocation, which the shards of a part share."""
-    from perflab.lab import calibration, measuring
+    from perflab.lab import measuring
     from perflab.launch.launcher import Launcher
     from perflab.sampling.records import Records, count_bad
     from perflab.sampling.stopping import WHOLE, Shard
@@ -96,8 +95,7 @@ def measure(
     records, store = Records.read(results, study, part), results.store(study)
     plan = records.plan
     require_same_nodes(plan.machine, max((point.nodes for point in plan.points), default=1))
-    roofline = read_json(results.calibration(site)) if plan.method.kernel else {"bandwidth": {}}
-    launcher = Launcher(results, partial(calibration.roofline_hint, roofline))
+    launcher = Launcher(results)
     writer = Writer(store, records.stored, records.keys, plan.machine, run + part if shard else "")
     share = Shard(int(shard[1:]), plan.shards) if shard else WHOLE
     measuring.measure(records, measuring.invocations(records, results), writer, launcher, int(cores), share)
@@ -121,7 +119,14 @@ def reduce(results: Results, study: str) -> None:
 
     records = Records.read(results, study)
     cores = read_json(max(results.manifests(study), key=lambda path: path.stat().st_mtime))["cores"]
-    write_tables(Summary(records, cores), records.plan, results)
+    calibrations = [read_json(path) for path in results.calibrations()]
+    bandwidth = {
+        part: {int(threads): rate for threads, rate in calibration["bandwidth"].items()}
+        for part, machine in (records.plan.parts or {"": records.plan.machine}).items()
+        for calibration in calibrations
+        if calibration.get("machine", machine) == machine
+    }
+    write_tables(Summary(records, cores, bandwidth), records.plan, results)
     log.debug(f"{study}: reduced {sum(map(len, records.histories))} launches")
 
 

@@ -86,7 +86,7 @@ def _sklearn(source: Source, load: Workload, threads: int) -> Case:
 
 def _lightgbm_dataset(lightgbm: Any, source: Source) -> Any:
     settings = {"max_bin": 256, "min_data_in_bin": 1, "feature_pre_filter": False, "verbose": -1}
-    path = cache_path("lightgbm", lightgbm.__version__, source.name)
+    path = cache_path(__file__, "lightgbm", lightgbm.__version__, source.name)
     if path and path.exists():
         return lightgbm.Dataset(path, params=settings).construct()
     bins = _dense(source)

@@ -1,7 +1,6 @@
 """`kernel: stencil`."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
@@ -68,7 +67,7 @@ def case(
         collision=one_of("collision", collision, COLLISIONS),
     )
     flow = replace(flow, physics=physics)
-    bandwidth = _bandwidth(device, ranks, nodes)
+    of_device = _device_metrics(ranks) if is_cuda(device) else {}
     solver: Lattice | peers.Lbmpy
     try:
         if one_of("variant", variant, [*VARIANTS, *peers.VARIANTS]) in VARIANTS:
@@ -116,12 +115,13 @@ def case(
     def inspect() -> Findings:
         plane = checks.middle_plane(solver, flow, comm)
         if leaks:
-            return Findings({})
+            return Findings(of_device)
         found = Findings(
             {}, case, picture=None if case == "periodic" else validation.picture(plane / flow.speed)
         )
         if to_validate:
             found = checks.validate(solver, flow, to_validate, comm)
+        found = replace(found, values={**found.values, **of_device})
         if not isinstance(solver, Lattice) or not (strategy or comm):
             return found
         hidden = (
@@ -138,11 +138,9 @@ def case(
         for name, share in shares.items()
         if device == "cpu" or "core" not in name
     }
-    if bandwidth:
-        # Without temporal blocking, an update reads and writes each population once.
-        work["roofline_share"] = Rate(
-            updates * 2e6 * len(physics.velocities) * np.dtype(precision).itemsize / bandwidth, ""
-        )
+    # Without temporal blocking, an update reads and writes each population once.
+    bytes_per_update = 2 * len(physics.velocities) * np.dtype(precision).itemsize
+    work["memory_traffic"] = Rate(updates * 1e6 * bytes_per_update, "B/s")
     timed = Case(run=lambda: solver.advance(steps), check=check, work=work, inspect=inspect)
     if device == "cpu":
         return timed
@@ -176,10 +174,9 @@ def _steps_to_validate(flow: Flow, wanted: bool | None, leaks: bool) -> int | No
     return steps if wanted else None
 
 
-def _bandwidth(device: str, ranks: int, nodes: int) -> float:
-    if not is_cuda(device):
-        return float(os.environ.get("PERFLAB_BANDWIDTH", 0)) * nodes
+def _device_metrics(ranks: int) -> dict[str, float]:
+    """Measures the bandwidth of all ranks' GPUs, before the lattice takes their memory."""
     from perflab.kernels.cuda import copy_bandwidth, require_gpu
 
     require_gpu()
-    return copy_bandwidth() * ranks
+    return {"copy_bandwidth": copy_bandwidth() * ranks} if copy_bandwidth() else {}

@@ -30,7 +30,7 @@ VARIANTS = {"lbmpy-aa": ("aa", False), "lbmpy-esotwist": ("esotwist", False), "l
 
 def _replace_unwritable_home() -> None:
     """On import, pystencils writes a cache and, unless it finds some, its settings. The study's cache takes both."""
-    if not home_cache() and (folder := cache_path("lbmpy")):
+    if not home_cache() and (folder := cache_path(__file__, "lbmpy")):
         os.environ["XDG_CACHE_HOME"] = str(folder)
         if not os.path.exists(os.path.expanduser("~/.config/pystencils")):
             os.environ.setdefault("XDG_CONFIG_HOME", str(folder))

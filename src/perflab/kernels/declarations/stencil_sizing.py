@@ -11,9 +11,10 @@ _MOST_GIGABYTES = 1e5  # a larger size is in bytes
 def side_length_to_fill_memory(
     point: Mapping[str, Any], share: float, memory: float | None = None, bytes_per_cell: float | None = None
 ) -> int:
-    """The edge of the largest cube that takes no more than this share of the memory.
+    """Returns the edge of the largest cube that takes no more than this share of the memory.
 
-    Without `memory`, that of one of the point's ranks, and its own layout. With it, waLBerla's layout.
+    By default the memory is what one of the point's ranks has, and a cell takes what the point's layout needs.
+    If `memory` is given, a cell takes what it does in waLBerla.
     """
     if not 0 < share <= 1:
         raise ValueError(f"the share of the memory must be above 0 and at most 1, not {share}")
@@ -41,11 +42,11 @@ def _count(cells: Any) -> float:
     return float(math.prod(edges))
 
 
-def calculate_time_steps(seconds: float, expected_mlups: float, cells: Any) -> int:
-    """How many fill that time."""
+def calculate_time_steps(point: Mapping[str, Any], seconds: float, expected_mlups: float, cells: Any) -> int:
+    """Returns the number of steps that take so many seconds at the expected rate."""
     return max(1, int(seconds * expected_mlups * 1e6 / _count(cells)))
 
 
-def scaled_time_steps(cells: Any, steps: float = 1000) -> int:
-    """As much work as `steps` on 128³ cells."""
+def scaled_time_steps(point: Mapping[str, Any], cells: Any, steps: float = 1000) -> int:
+    """Returns the number of steps that is as much work as `steps` on 128³ cells."""
     return max(1, int(128**3 / _count(cells) * steps))

@@ -1,0 +1,1 @@
+"""The STREAM triad, with which the lab calibrates the memory bandwidth."""
