@@ -3,9 +3,6 @@
 import random
 from unittest import mock
 
-from perflab.analysis.summary import Summary
-from perflab.analysis.writing import write_tables
-from perflab.hardware.processor import this_machine
 from perflab.hardware.record import detect
 from perflab.plan.plan import make_plan
 from perflab.prepare.builds import Build
@@ -15,6 +12,7 @@ from perflab.sampling.rounds import run_rounds
 from perflab.sampling.stopping import WHOLE
 from perflab.store.store import Launch, Writer
 from perflab.study.config import read_config
+from perflab.workflow.steps import summarized
 
 
 def records_of(bench):
@@ -37,18 +35,4 @@ def simulate(bench, seconds, shard=WHOLE, seed=0):
             run_rounds(records, 99, writer, launching, lambda: None, shard)
     finally:
         writer.close()
-    return list(Summary(records_of(bench), 2).rows())
-
-
-def reduce_simulated(bench, launch, cores):
-    """Writes the tables of a study on a machine with so many cores."""
-    machine = this_machine()
-    machine = machine._replace(
-        cores=tuple(machine.cores[0]._replace(cpus=(cpu,)) for cpu in range(cores)), cpu_quota=None
-    )
-    with mock.patch("perflab.hardware.record.this_machine", lambda: machine):
-        simulate(bench, launch)
-        records = records_of(bench)
-    names = {name for history in records.histories for made in history for name in made.samples}
-    records.stored.units |= {name: "s" for name in sorted(names) if name.startswith(("region:", "thread:"))}
-    write_tables(Summary(records, cores), records.plan, bench.results)
+    return summarized(records_of(bench), 2, {}).summary.to_dict("records")

@@ -45,6 +45,7 @@ def test_a_large_but_noisy_change_is_inconclusive_with_its_interval(bench, capsy
     assert float(rows["t"]["ratio_low"]) < 1 < 2 < float(rows["t"]["ratio"]) < float(rows["t"]["ratio_high"])
 
 
+@pytest.mark.slow
 def test_a_point_that_broke_is_a_regression_in_every_format(bench):
     old, new = measured(bench, "old", "echo t=10"), measured(bench, "new", "exit 1")
     assert "worse" in bench.call("perflab", "compare", old, new, expect=1)
@@ -108,6 +109,7 @@ def test_runs_that_cannot_be_judged_do_not_pass(bench, studies, message):
         print_comparison(*pair(bench, *studies), "csv", False, "300%" if "m:" not in studies[0] else "100%")
 
 
+@pytest.mark.slow
 def test_an_unfinished_run_does_not_pass(bench):
     old = shutil.copytree(measured(bench, "results", "echo t=1"), bench.folder / "old")
     bench.write("say.sh", "echo t=2; echo '# edited' >> say.sh; test $(wc -l < say.sh) -lt 9")

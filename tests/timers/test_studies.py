@@ -40,7 +40,11 @@ def f(threads):
         4,
         "s",
     )
-    assert read_table(bench.results, "s").own_times["threads=2"] == {"step": 0, "serial": 1, "parallel": 4}
+    assert read_table(bench.results, "s").own_times[bench.summary().point_id[1]] == {
+        "step": 0,
+        "serial": 1,
+        "parallel": 4,
+    }
     steps.figure(bench.results, "s", "phases")
     assert imread(bench.results.figure("s", "phases", "png")).shape[0] > 500
 
@@ -77,4 +81,4 @@ def test_a_commands_printed_report_is_collected(bench):
     bench.study("command: cat {log}\ntimers: teuchos\ngrid: {log: [whole, cut, none]}")
     assert list(bench.measure().reason[1:]) == ["its timer report is cut off", "it printed no timer report"]
     assert bench.summary("region:Solve: total")["median"][0] == 2
-    assert read_table(bench.results, "s").own_times == {"log=whole": {"Driver": 1, "Solve: total": 2}}
+    assert [*read_table(bench.results, "s").own_times.values()] == [{"Driver": 1, "Solve: total": 2}]

@@ -1,1 +1,1 @@
-"""From the store to tables, comparisons, figures and the report."""
+"""Turns the launches of a study into tables, compares runs, and fits scaling laws."""

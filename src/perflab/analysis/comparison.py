@@ -1,44 +1,38 @@
-"""Two results folders, point by point and metric by metric."""
+"""Compares two runs of a study, point by point and metric by metric."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from perflab import stats
-from perflab.analysis.tables import Row, StudyTable, read_rows, read_table
+from perflab.analysis.tables import StudyTable
 from perflab.errors import LabError
 from perflab.store.layout import Results
-from perflab.study.names import describe
+from perflab.study.columns import Row
 
-Series = dict[int, float]  # launch medians, by round
-PointKey = frozenset[tuple[str, str]]
-# What an operating system adds to these, or rounds off, differs by this much from one hour to the next.
+# What an operating system adds to these metrics, or rounds off, differs by this much from one hour to the next.
 _RESOLUTION = {"cpu_time": 2e-3, "max_rss": 1e6}
 
 
 @dataclass(frozen=True)
 class Change:
+    """How one metric of one point differs between two runs. `old` and `new` are medians, or NaN."""
+
     study: str
     labels: dict[str, str]
     metric: str
     unit: str
-    old: float | None = None
-    new: float | None = None
+    old: float = math.nan
+    new: float = math.nan
     ratio: stats.Ratio | None = None
     verdict: str = "inconclusive"
     note: str = ""
     better: str | None = "lower"
-    tolerance: float = 0.0
-
-    @property
-    def point(self) -> str:
-        return describe(self.labels)
-
-
-def point_key(labels: dict[str, str]) -> PointKey:
-    return frozenset((axis, label) for axis, label in labels.items() if label)
+    tolerance: float = 0.0  # how far from 1 a ratio may lie and still be the same
 
 
 def shared_studies(old: Results, new: Results) -> list[str]:
+    """Returns the studies that both folders have, and fails if there is none."""
     for results in (old, new):
         if not results.studies():
             raise LabError(f"{results.root} is not a results folder: it has no study with a summary.parquet")
@@ -47,63 +41,53 @@ def shared_studies(old: Results, new: Results) -> list[str]:
     return shared
 
 
-def _series(results: Results, table: StudyTable) -> dict[tuple[PointKey, str], Series]:
-    launches: dict[tuple[PointKey, str], dict[int, list[float]]] = {}
-    for row in read_rows(results.samples(table.name), table.axes):
-        if row["launch_used"]:
-            rounds = launches.setdefault((point_key(table.labels(row)), row["metric"]), {})
-            rounds.setdefault(row["launch_round"], []).append(row["sample_value"])
-    return {
-        key: {n: stats.median(values) for n, values in rounds.items()} for key, rounds in launches.items()
-    }
+def _launch_medians(table: StudyTable) -> dict[tuple[str, str], list[float]]:
+    """Returns the medians of the launches behind each row, by point id and metric."""
+    used = table.samples[table.samples["launch_used"]]
+    medians = used.groupby(["point_id", "metric", "launch_round"])["sample_value"].median()
+    series: dict[tuple[str, str], list[float]] = {}
+    for (point_id, metric, _), median in medians.items():
+        series.setdefault((point_id, metric), []).append(median)
+    return series
 
 
 def without_figures(study: str, labels: dict[str, str], old: Row | None, new: Row | None) -> Change:
-    """For a point that one side lacks or could not measure. Turning bad is a regression."""
-    was, now = (row["status"] if row else "absent" for row in (old, new))
-    broke = bool(old and new and old["median"] is not None and now != "skipped")
-    reason = next((row["reason"] for row in (new, old) if row and row["median"] is None), "")
+    """Returns the change of a point that one side lacks or could not measure. Turning bad is a regression."""
+    was, now = (row.status if row else "absent" for row in (old, new))
+    verdict = "worse" if old and new and old.launches and now != "skipped" else "inconclusive"
+    reason = next((row.reason for row in (new, old) if row and not row.launches), "")
+    before, after = (row.median if row else math.nan for row in (old, new))
     note = f"was {was}, is {now}{': ' * bool(reason)}{reason}"
-    before, after = (row["median"] if row else None for row in (old, new))
-    return Change(
-        study,
-        labels,
-        "wall_time",
-        "s",
-        before,
-        after,
-        verdict="worse" if broke else "inconclusive",
-        note=note,
-    )
+    return Change(study, labels, "wall_time", "s", before, after, verdict=verdict, note=note)
 
 
-def stored_changes(old: Results, new: Results, study: str, drift: float) -> Iterator[Change]:
-    before, after = read_table(old, study), read_table(new, study)
-    rows = [{(point_key(table.labels(r)), r["metric"]): r for r in table.rows} for table in (before, after)]
-    series = _series(old, before), _series(new, after)
-    for key in rows[1] | rows[0]:
-        was, now, metric = rows[0].get(key), rows[1].get(key), key[1]
-        labels = after.labels(now) if now else before.labels(rows[0][key])
-        if not (was and now and was["launches"] and now["launches"]):
-            if metric == "wall_time":
-                yield without_figures(study, labels, was, now)
+def stored_changes(old: StudyTable, new: StudyTable, drift: float) -> Iterator[Change]:
+    """Compares runs that were made at different times, and may differ by the share `drift` without a cause."""
+    old_rows, new_rows = ({(r.point_id, m): r for m in t.metrics for r in t.rows(m)} for t in (old, new))
+    old_medians, new_medians = _launch_medians(old), _launch_medians(new)
+    for point_id in dict.fromkeys(row.point_id for row in (*new.rows(), *old.rows())):
+        was, now = old_rows.get((point_id, "wall_time")), new_rows.get((point_id, "wall_time"))
+        if not (was and now and was.launches and now.launches):
+            yield without_figures(new.name, (new if now else old).wall_time(point_id).labels, was, now)
             continue
-        change = Change(study, labels, metric, now["unit"], was["median"], now["median"])
-        if was["unit"] != now["unit"]:
-            yield replace(change, note=f"the unit changed from {was['unit']!r}")
-            continue
-        medians = was["median"], now["median"]
-        floor = _RESOLUTION.get(metric, 0) / (min(medians) or max(medians) or 1)
-        ratio = stats.unpaired_ratio(
-            list(series[1][key].values()), list(series[0][key].values()), drift + floor
-        )
-        # The interval includes the drift, so `same` has to leave room for it.
-        tolerance = max(after.precision, drift) + drift
-        yield replace(change, ratio=ratio, better=after.better[metric], tolerance=tolerance)
+        for metric in new.metrics:
+            if not (was := old_rows.get(key := (point_id, metric))) or not (now := new_rows.get(key)):
+                continue
+            change = Change(new.name, now.labels, metric, now.unit, was.median, now.median)
+            if was.unit != now.unit:
+                yield replace(change, note=f"the unit changed from {was.unit!r}")
+                continue
+            floor = _RESOLUTION.get(metric, 0) / (
+                min(was.median, now.median) or max(was.median, now.median) or 1
+            )
+            ratio = stats.unpaired_ratio(new_medians[key], old_medians[key], drift + floor)
+            # The interval includes the drift, so `same` has to leave room for it.
+            tolerance = max(new.precision, drift) + drift
+            yield replace(change, ratio=ratio, better=new.quantities[metric].better, tolerance=tolerance)
 
 
 def judge(changes: list[Change]) -> list[Change]:
-    """Gives verdicts, with Holm's correction for the number of comparisons."""
+    """Gives the changes their verdicts, with Holm's correction for the number of comparisons."""
     corrected = iter(stats.holm([change.ratio.p_value for change in changes if change.ratio]))
     return [
         replace(c, verdict=c.ratio.verdict(c.better, c.tolerance, next(corrected))) if c.ratio else c
@@ -112,7 +96,7 @@ def judge(changes: list[Change]) -> list[Change]:
 
 
 def require_judged(studies: list[str], changes: list[Change]) -> None:
-    """Finding no regression must mean that one was looked for."""
+    """Fails if a regression could not have been found, so that finding none means that one was looked for."""
     for study in studies:
         if not any(change.ratio for change in changes if change.study == study):
             raise LabError(f"{study}: no point has figures in both runs, so nothing was compared")

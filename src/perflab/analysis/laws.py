@@ -4,28 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from perflab.analysis.tables import WORKERS, Row, StudyTable
+from perflab.analysis.tables import StudyTable
+from perflab.study.columns import Row
 from perflab.study.names import SCALED, describe
 
-_WIDEST = 1.2  # of a speed-up's interval, as its upper end over its lower one
-
-
-def workers(row: Row) -> int:
-    return int(row[WORKERS])
-
-
-def scaling_groups(table: StudyTable, metric: str = "wall_time") -> dict[str, list[Row]]:
-    """The valid points that differ only in threads and ranks, fewest first, by what they share."""
-    groups: dict[str, list[Row]] = {}
-    for row in sorted((row for row in table.of(metric) if row["speedup"] is not None), key=workers):
-        others = {axis: label for axis, label in table.labels(row).items() if axis not in SCALED and label}
-        groups.setdefault(describe(others) if others else "", []).append(row)
-    return {title: rows for title, rows in groups.items() if workers(rows[-1]) > workers(rows[0])}
+_WIDEST_INTERVAL = 1.2  # the upper end of a speed-up's interval over its lower end
 
 
 @dataclass(frozen=True)
 class Law:
-    """S = n / (1 + contention (n - 1) + coherency n (n - 1)), where n counts in units of the fewest workers."""
+    """The speed-up n / (1 + contention (n - 1) + coherency n (n - 1)), where n is the workers over the fewest."""
 
     fewest: int
     contention: float  # Amdahl's serial share
@@ -37,7 +25,7 @@ class Law:
 
     @property
     def best(self) -> int | None:
-        """None if more workers never make it slower."""
+        """The number of workers with the highest speed-up, or None if more never make it slower."""
         if self.contention >= 1:
             return self.fewest
         if not self.coherency:
@@ -47,45 +35,48 @@ class Law:
 
 
 def fit(points: Sequence[tuple[int, float]]) -> tuple[Law | None, Law | None]:
-    """Amdahl's from three different counts, and the USL from four, by least squares on relative errors.
+    """Fits both laws to pairs of workers and speed-up, by least squares on relative errors.
 
-    Each has one point more than it needs, so that it can be seen to fit.
+    Amdahl's law takes three different counts and the USL four: one more than it needs, so that it can be seen to fit.
     """
-    fewest, distinct = min(count for count, _ in points), len({count for count, _ in points})
-    # n / S - 1 is linear in both parameters, and S / n is the weight that makes its errors relative.
-    rows = [
-        ((n - 1) * s / n, (n - 1) * s, 1 - s / n) for n, s in ((count / fewest, s) for count, s in points)
-    ]
-    if distinct < 3:
+    counts = {count for count, _ in points}
+    if len(counts) < 3:
         return None, None
-    aa, ab, bb, ay, by = (
-        sum(row[i] * row[j] for row in rows) for i, j in ((0, 0), (0, 1), (1, 1), (0, 2), (1, 2))
-    )
-    amdahl = Law(fewest, min(1.0, max(0.0, ay / aa)))
-    if distinct < 4:
-        return amdahl, None
-    both = Law(fewest, (ay * bb - by * ab) / (aa * bb - ab * ab), (by * aa - ay * ab) / (aa * bb - ab * ab))
-    allowed = [
-        amdahl,
-        Law(fewest, 0.0, max(0.0, by / bb)),
-        *[both] * (both.contention >= 0 and both.coherency > 1e-12),
+    from scipy.optimize import nnls  # importing it takes longer than drawing a figure
+
+    fewest = min(counts)
+    scaled = [(count / fewest, speedup) for count, speedup in points]
+    # n / S - 1 is linear in both parameters, and S / n is the weight that makes its errors relative.
+    terms, losses = [((n - 1) * s / n, (n - 1) * s) for n, s in scaled], [1 - s / n for n, s in scaled]
+    (serial,) = nnls([term[:1] for term in terms], losses)[0].tolist()
+    usl = Law(fewest, *nnls(terms, losses)[0].tolist()) if len(counts) > 3 else None
+    return Law(fewest, min(1.0, serial)), usl
+
+
+@dataclass(frozen=True)
+class ScalingGroup:
+    """Points that differ only in their threads and ranks, with the fewest first. The title is what they share."""
+
+    title: str
+    rows: list[Row]
+
+    def laws(self) -> tuple[Law | None, Law | None]:
+        return fit([(row.point_workers, row.speedup) for row in self.rows])
+
+    @property
+    def is_precise(self) -> bool:
+        """Whether the speed-ups are known well enough for a fitted law's best count to mean anything."""
+        return all(row.speedup_high <= _WIDEST_INTERVAL * row.speedup_low for row in self.rows)
+
+
+def scaling_groups(table: StudyTable, metric: str = "wall_time") -> list[ScalingGroup]:
+    """Returns the groups that have speed-ups at two counts of workers or more."""
+    groups: dict[tuple[tuple[str, str], ...], list[Row]] = {}
+    for row in sorted((row for row in table.rows(metric) if row.has_speedup), key=lambda r: r.point_workers):
+        shared = tuple((axis, label) for axis, label in row.labels.items() if axis not in SCALED and label)
+        groups.setdefault(shared, []).append(row)
+    return [
+        ScalingGroup(describe(dict(shared)) if shared else "", rows)
+        for shared, rows in groups.items()
+        if rows[-1].point_workers > rows[0].point_workers
     ]
-    return amdahl, min(
-        allowed, key=lambda law: sum((law.contention * a + law.coherency * b - y) ** 2 for a, b, y in rows)
-    )
-
-
-def fit_rows(rows: Sequence[Row]) -> tuple[Law | None, Law | None]:
-    return fit([(workers(row), row["speedup"]) for row in rows])
-
-
-def is_precise(rows: Sequence[Row]) -> bool:
-    """Tells whether the speed-ups are known well enough for a fitted law's best count to mean anything."""
-    return all(row["speedup_low"] and row["speedup_high"] <= _WIDEST * row["speedup_low"] for row in rows)
-
-
-def verdict(law: Law, most: int) -> str:
-    """`most` is the largest count that was measured."""
-    if law.best is None or law.best > 2 * most:  # so far out, the fit says nothing
-        return f"best well beyond {most}"
-    return f"best at {law.best}" + ", extrapolated" * (law.best > most)

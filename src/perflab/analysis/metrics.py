@@ -1,6 +1,8 @@
 """The metrics of a study: what each one means, and how `roofline_share` follows from the memory traffic."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,7 +38,42 @@ def quantities(plan: Plan, reported: Mapping[str, str]) -> dict[str, Quantity]:
     return known
 
 
-def available_bandwidth(evidence: Evidence, roofline: Roofline, calibrated: Mapping[int, float]) -> float:
+class Metrics:
+    """Reads any metric of a study from a point's evidence, whether it is stored or derived."""
+
+    def __init__(
+        self, plan: Plan, reported: Mapping[str, str], bandwidth: Mapping[str, Mapping[int, float]]
+    ) -> None:
+        kernel = plan.method.declaration
+        self.quantities = quantities(plan, reported)
+        self._roofline, self._bandwidth = kernel.roofline if kernel else None, bandwidth
+
+    def source(self, evidence: Evidence, metric: str) -> tuple[str, float]:
+        """Returns the stored metric behind this one, and the factor that turns it into this one."""
+        if metric != ROOFLINE_SHARE or not self._roofline or not evidence.series(self._roofline.traffic):
+            return metric, 1.0
+        calibrated = self._bandwidth.get(evidence.point.part, {})
+        available = _available_bandwidth(evidence, self._roofline, calibrated)
+        return (self._roofline.traffic, 1 / available) if available else (metric, 1.0)
+
+    def medians(self, evidence: Evidence, metric: str) -> list[float]:
+        """Returns the median of each launch that the statistics use."""
+        source, factor = self.source(evidence, metric)
+        return [value * factor for value in evidence.series(source).values()]
+
+    def ratio(self, evidence: Evidence, base: Evidence, metric: str) -> stats.Ratio | None:
+        """Returns a point's value over that of `base`, if both have one."""
+        (source, factor), (base_source, base_factor) = (
+            self.source(evidence, metric),
+            self.source(base, metric),
+        )
+        ratio = evidence.ratio_to(base, source) if source == base_source else None
+        if ratio and factor != base_factor:
+            return replace(ratio, centre=ratio.centre + math.log(factor / base_factor))
+        return ratio
+
+
+def _available_bandwidth(evidence: Evidence, roofline: Roofline, calibrated: Mapping[int, float]) -> float:
     """Returns the bytes per second that a point's cores or GPUs can move, or 0 if that is not known.
 
     `calibrated` is the bandwidth of one node by thread count, which is interpolated between the counts.

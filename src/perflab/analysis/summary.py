@@ -1,222 +1,234 @@
-"""One row per point and metric, and one per sample."""
+"""Reduces the launches of a study to its summary, which has one row for each point and metric."""
 
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+from typing import get_type_hints
+
+import pandas as pd
 
 from perflab import stats
-from perflab.analysis.metrics import available_bandwidth, quantities
-from perflab.hardware.machine import format_list
-from perflab.sampling.evidence import Evidence, deciding_metrics, samples
-from perflab.sampling.records import Records, count_bad
-from perflab.study import columns
+from perflab.analysis.metrics import Metrics
+from perflab.analysis.samples import sample_table
+from perflab.analysis.tables import StudyTable, findings_from_json
+from perflab.plan.plan import Plan
+from perflab.sampling.evidence import BAD, Evidence, deciding_metrics, samples
+from perflab.study.columns import SUMMARY, Row
 from perflab.study.names import describe
 from perflab.timers.model import OWN
 
-Row = dict[str, Any]
-_MAX_EXHIBITS = 100
+_MAX_INSPECTIONS = 100  # each can hold a picture, and all go into the metadata of summary.parquet
+_BATCH = 10_000  # rows that are Python objects at one time, when they take several times their later memory
+_UNPAIRED = "its launches and its baseline's are not of the same rounds, so the interval allows for drift"
+_NO_INTERVAL = math.nan, math.nan
 
 
-class Summary:
-    def __init__(
-        self, records: Records, cores: int, bandwidth: Mapping[str, Mapping[int, float]] | None = None
-    ) -> None:
-        self._bandwidth = bandwidth or {}
-        self._records, self._method = records, records.plan.method
-        self._evidence = records.weigh()
-        self._setbacks = records.setbacks(self._evidence, cores)
-        self._slow_cpus = {
+def summarize(
+    plan: Plan,
+    evidence: Mapping[str, Evidence],
+    units: Mapping[str, str],
+    bandwidth: Mapping[str, Mapping[int, float]],
+    remarks: Mapping[str, str],
+) -> StudyTable:
+    """Returns the tables of a study, without touching a file.
+
+    evidence: the launches of each point, by its id, in the order of the plan.
+    units: the units of the rates, values and regions that launches reported.
+    bandwidth: the calibrated bytes per second of one node, by the plan's part and by thread count.
+    remarks: a further sentence for the `reason` of some points, by their ids.
+    """
+    method, metrics = plan.method, Metrics(plan, units, bandwidth)
+    valid = {key: item for key, item in evidence.items() if item.used and not item.setback}
+    maker = _RowMaker(plan, valid, metrics)
+    rows = (row for key, item in evidence.items() for row in maker.rows(key, item, remarks.get(key, "")))
+    batches = iter(lambda: list(itertools.islice(rows, _BATCH)), [])
+    summary = pd.concat([_frame(batch, plan.axes) for batch in batches], ignore_index=True)
+    sampled = sample_table(plan, evidence, metrics)
+    inspected = ((key, found) for key, item in valid.items() if (found := item.used[-1].exhibit))
+    return StudyTable(
+        name=plan.study,
+        summary=summary,
+        read_samples=lambda: sampled,
+        axes=plan.axes,
+        baseline=plan.baseline,
+        scaling=method.scaling,
+        precision=method.sampling.precision,
+        quantities=metrics.quantities,
+        unpermitted=0 if method.allow_failures else sum(map(_is_unexpectedly_bad, evidence.values())),
+        placements=_widest_placements(plan),
+        own_times={key: times for key, item in valid.items() if (times := _own_times(item))},
+        inspections={key: findings_from_json(x) for key, x in itertools.islice(inspected, _MAX_INSPECTIONS)},
+        config=plan.config,
+        machines=[*plan.parts.values()] or [plan.machine],
+        figures=plan.figures,
+    )
+
+
+def _frame(rows: list[Row], axes: list[str]) -> pd.DataFrame:
+    types = {
+        name: kind if kind in (int, float, bool) else "str" for name, kind in get_type_hints(Row).items()
+    }
+    labels = {axis: pd.array([row.labels[axis] for row in rows], "str") for axis in axes}
+    columns = {name: pd.Series([getattr(row, name) for row in rows], dtype=types[name]) for name in SUMMARY}
+    return pd.DataFrame(labels | columns)
+
+
+class _RowMaker:
+    """Makes the rows of each point. It compares points only with those in `valid`, which is by id."""
+
+    def __init__(self, plan: Plan, valid: Mapping[str, Evidence], metrics: Metrics) -> None:
+        self._method, self._valid, self._metrics = plan.method, valid, metrics
+        self._efficiency_cpus = {
             part: {cpu for core in machine["hardware"]["cores"] if core["efficient"] for cpu in core["cpus"]}
-            for part, machine in (records.plan.parts or {"": records.plan.machine}).items()
+            for part, machine in (plan.parts or {"": plan.machine}).items()
         }
-        self.quantities = quantities(records.plan, records.stored.units)
 
-    def _source(self, evidence: Evidence, metric: str) -> tuple[str, float]:
-        """Returns the stored metric behind this one, and the factor that turns it into this one."""
-        roofline = self._method.declaration.roofline if self._method.declaration else None
-        if metric != columns.ROOFLINE_SHARE or not roofline:
-            return metric, 1.0
-        available = available_bandwidth(evidence, roofline, self._bandwidth.get(evidence.point.part, {}))
-        return (roofline.traffic, 1 / available) if available else (metric, 1.0)
+    def rows(self, point_id: str, evidence: Evidence, remark: str) -> Iterator[Row]:
+        point, setback, is_valid = evidence.point, evidence.setback, point_id in self._valid
+        if is_valid:
+            status, notes = self._status(evidence)
+        else:
+            status, notes = (
+                (setback.status, [setback.reason]) if setback else ("skipped", ["not measured yet"])
+            )
+        shared = Row(
+            point.labels,
+            "wall_time",
+            "s",
+            status,
+            _joined([*notes, remark]),
+            failed_launches=evidence.failures,
+            disturbed_launches=len(evidence.valid) - evidence.clean,
+            point_id=point_id,
+            point_workers=point.workers,
+            scaling_base_id=point.scaling_base,
+            baseline_id=point.baseline,
+            uses_disturbed_launches=is_valid and len(evidence.used) > evidence.clean,
+        )
+        if not is_valid:
+            yield shared
+            return
+        for metric, quantity in self._metrics.quantities.items():
+            if medians := self._metrics.medians(evidence, metric):
+                more: list[str] = []
+                row = self._with_statistics(shared._replace(metric=metric, unit=quantity.unit), medians)
+                row = self._with_ratio(self._with_speedup(row, evidence, more), evidence, more)
+                if row.outlier_launches:
+                    more.append(f"{row.outlier_launches} of the launches are outliers, and are kept")
+                yield row._replace(reason=_joined([*notes, *more, remark])) if more else row
 
-    def unpermitted(self) -> int:
-        """How many points are bad without the study allowing it."""
-        return 0 if self._method.allow_failures else count_bad(self._records.plan, self._setbacks)
-
-    def rows(self) -> Iterator[Row]:
-        for index, evidence in enumerate(self._evidence):
-            common = evidence.point.labels | {
-                "failed_launches": evidence.failures,
-                "disturbed_launches": len(evidence.valid) - evidence.clean,
-            }
-            if setback := self._setbacks[index]:
-                verdict = {
-                    "status": setback.status,
-                    "reason": setback.reason,
-                    "launches": 0,
-                    "outlier_launches": 0,
-                }
-                yield common | {"metric": "wall_time", "unit": "s"} | verdict
-                continue
-            status, notes = self._convergence(evidence)
-            for metric, quantity in self.quantities.items():
-                source, factor = self._source(evidence, metric)
-                if values := [value * factor for value in evidence.series(source).values()]:
-                    row = (
-                        common | {"metric": metric, "unit": quantity.unit, "status": status} | _spread(values)
-                    )
-                    row["outlier_launches"] = sum(stats.outliers(values, self._method.sampling.precision))
-                    more = [
-                        *self._scaling(evidence, metric, row),
-                        *self._against_baseline(evidence, metric, row),
-                    ]
-                    if row["outlier_launches"]:
-                        more.append(f"{row['outlier_launches']} of the launches are outliers, and are kept")
-                    yield row | {"reason": "; ".join(dict.fromkeys([*notes, *more]))}
-
-    def _convergence(self, evidence: Evidence) -> tuple[str, list[str]]:
-        sampling, notes = self._method.sampling, []
+    def _status(self, evidence: Evidence) -> tuple[str, list[str]]:
+        """Returns whether a valid point has converged, and the notes that hold for all of its metrics."""
+        sampling, point, notes = self._method.sampling, evidence.point, []
         width, metric = max((evidence.width(metric), metric) for metric in deciding_metrics(self._method))
         if width > sampling.precision:
-            reached = (
-                f"{metric} is known to ±{width:.1%}"
-                if width < math.inf
-                else f"{metric} has no finite precision"
+            reached = f"is known to ±{width:.1%}" if width < math.inf else "has no finite precision"
+            short = (
+                f"{metric} {reached} after {len(evidence.used)} launches, not ±{100 * sampling.precision:g}%"
             )
-            short = f"{reached} after {len(evidence.used)} launches, not ±{100 * sampling.precision:g}%"
             notes.append(short if len(evidence.used) > 1 else "one launch gives no interval")
-        elif evidence.clean < sampling.min_launches:
-            notes.append(
-                f"only {evidence.clean} undisturbed launches of the {sampling.min_launches} asked for"
-            )
+        elif (clean := evidence.clean) < sampling.min_launches:
+            notes.append(f"only {clean} undisturbed launches of the {sampling.min_launches} asked for")
         status = "unconverged" if notes else "ok"
         if disturbed := len(evidence.valid) - evidence.clean:
             fate = "left out" if len(evidence.used) == evidence.clean else "had to be used"
             notes.append(f"{disturbed} launches were disturbed by foreign load, and {fate}")
-        if evidence.point.pinned and 0 < len(
-            self._slow_cpus[evidence.point.part] & {*evidence.point.all_cpus}
-        ) < len(evidence.point.all_cpus):
+        slow = self._efficiency_cpus[point.part]
+        if slow and point.pinned and {cpu in slow for cpu in point.all_cpus} == {True, False}:
             notes.append("it ran on both performance and efficiency cores")
         if evidence.failures:
             notes.append(f"{evidence.failures} earlier launches failed or were wrong")
         return status, notes
 
-    def _scaling(self, evidence: Evidence, metric: str, row: Row) -> Iterator[str]:
-        """Fills in the speed-up and the efficiency, and yields remarks on them."""
-        quantity = self.quantities[metric]
-        if evidence.point.scaling_base is None or quantity.better not in ("lower", "higher"):
-            return
-        base, is_weak = self._evidence[evidence.point.scaling_base], self._method.scaling == "weak"
-        if not quantity.ideal and is_weak and metric in self._method.metrics:
-            yield "it has no efficiency until the metric says `ideal: constant` or `ideal: proportional`"
-        if not quantity.ideal or not (ratio := evidence.ratio_to(base, metric)) or ratio.value is None:
-            return
+    def _with_statistics(self, row: Row, medians: list[float]) -> Row:
+        ordered = sorted(medians)
+        low, high = stats.median_interval(ordered) or _NO_INTERVAL
+        return row._replace(
+            launches=len(ordered),
+            median=stats.quantile(ordered, 0.5),
+            ci_low=low,
+            ci_high=high,
+            q1=stats.quantile(ordered, 0.25),
+            q3=stats.quantile(ordered, 0.75),
+            min=ordered[0],
+            max=ordered[-1],
+            mean=math.fsum(ordered) / len(ordered),
+            outlier_launches=sum(stats.outliers(ordered, self._method.sampling.precision)),
+        )
+
+    def _with_speedup(self, row: Row, evidence: Evidence, notes: list[str]) -> Row:
+        """Fills in the speed-up and the efficiency, and adds remarks on them to `notes`."""
+        quantity, is_weak = self._metrics.quantities[row.metric], self._method.scaling == "weak"
+        if not row.scaling_base_id or quantity.better not in ("lower", "higher"):
+            return row
+        if not quantity.ideal and is_weak and row.metric in self._method.metrics:
+            notes.append(
+                "it has no efficiency until the metric says `ideal: constant` or `ideal: proportional`"
+            )
+        if not quantity.ideal or not (base := self._valid.get(row.scaling_base_id)):
+            return row
+        if not (ratio := self._metrics.ratio(evidence, base, row.metric)) or ratio.value is None:
+            return row
         growth = evidence.point.workers / base.point.workers
         is_constant = quantity.ideal == "constant" or (
-            is_weak and quantity.is_rate and math.isclose(_work(evidence, metric), _work(base, metric))
+            is_weak
+            and quantity.is_rate
+            and math.isclose(_work(evidence, row.metric), _work(base, row.metric))
         )
         gains = [(1 / x if quantity.better == "lower" else x) for x in (ratio.value, *(ratio.interval or ()))]
         speedup, *ends = (gain * (growth if is_constant else 1) for gain in gains)
-        low, high = sorted(ends) or (None, None)
-        row.update(speedup=speedup, speedup_low=low, speedup_high=high, efficiency=speedup / growth)
-        if low and low > growth * (1 + 1e-9) > 1.001:
-            yield f"superlinear: a speed-up of {speedup:.3g} on {growth:g} times the threads; suspect caches or load"
-        yield from _if_unpaired(ratio)
+        low, high = sorted(ends) or _NO_INTERVAL
+        if is_superlinear := low > growth * (1 + 1e-9) > 1.001:
+            gain = f"a speed-up of {speedup:.3g} on {growth:g} times the threads"
+            notes.append(f"superlinear: {gain}; suspect caches or load")
+        notes += [_UNPAIRED] * bool(ratio.drift)
+        row = row._replace(speedup=speedup, speedup_low=low, speedup_high=high)
+        return row._replace(efficiency=speedup / growth, is_superlinear=is_superlinear)
 
-    def _against_baseline(self, evidence: Evidence, metric: str, row: Row) -> Iterator[str]:
-        if evidence.point.baseline is None:
-            return
-        base = self._evidence[evidence.point.baseline]
-        source, factor = self._source(evidence, metric)
-        base_source, base_factor = self._source(base, metric)
-        if source == base_source and (ratio := evidence.ratio_to(base, source)):
-            ratio = replace(ratio, centre=ratio.centre + math.log(factor / base_factor))
-            low, high = ratio.interval or (None, None)
-            verdict = ratio.verdict(self.quantities[metric].better, self._method.sampling.precision)
-            row.update(ratio=ratio.value, ratio_low=low, ratio_high=high, verdict=verdict)
-            yield from _if_unpaired(ratio)
+    def _with_ratio(self, row: Row, evidence: Evidence, notes: list[str]) -> Row:
+        """Fills in the ratio to the baseline and its verdict, and adds remarks on them to `notes`."""
+        base = self._valid.get(row.baseline_id or "")
+        if not base or not (ratio := self._metrics.ratio(evidence, base, row.metric)):
+            return row
+        low, high = ratio.interval or _NO_INTERVAL
+        verdict = ratio.verdict(self._metrics.quantities[row.metric].better, self._method.sampling.precision)
+        notes += [_UNPAIRED] * bool(ratio.drift)
+        return row._replace(ratio=ratio.value or math.nan, ratio_low=low, ratio_high=high, verdict=verdict)
 
-    def own_times(self) -> dict[str, dict[str, float]]:
-        """By point and region: the median time outside nested regions, where the nesting is known."""
-        times: dict[str, dict[str, float]] = {}
-        for evidence in self._evidence:
-            for name in dict.fromkeys(
-                n for launch in evidence.used for n in launch.samples if n.startswith(OWN)
-            ):
-                own = times.setdefault(describe(evidence.point.labels), {})
-                own[name.removeprefix(OWN)] = stats.median(list(evidence.series(name).values()))
-        return times
 
-    def exhibits(self) -> dict[str, dict[str, Any]]:
-        """By point, those of its last launch."""
-        shown = (evidence for evidence in self._evidence if evidence.used and evidence.used[-1].exhibit)
-        return {
-            describe(e.point.labels): e.used[-1].exhibit or {} for e in itertools.islice(shown, _MAX_EXHIBITS)
-        }
-
-    def sample_columns(self) -> dict[str, list[Any]]:
-        """Of every valid launch, disturbed or not. `point` is the index of a sample's point."""
-        table: dict[str, list[Any]] = {name: [] for name in ("point", *columns.SAMPLES)}
-        every_round = sorted({launch.round_id for history in self._records.histories for launch in history})
-        rounds = {round_id: number for number, round_id in enumerate(every_round, 1)}
-        for index, evidence in enumerate(self._evidence):
-            used = {id(launch) for launch in evidence.used}
-            launches = [] if self._setbacks[index] else evidence.valid
-            cpus = [format_list(launch.cpus) for launch in launches]
-            for metric, quantity in self.quantities.items():
-                source, factor = self._source(evidence, metric)
-                series = evidence.series(source)
-                flags = (
-                    stats.outliers(list(series.values()), self._method.sampling.precision) if series else []
-                )
-                outlying = {number for number, flag in zip(series, flags, strict=True) if flag}
-                for launch, where in zip(launches, cpus, strict=True):
-                    facts = (
-                        rounds[launch.round_id],
-                        where,
-                        launch.foreign_load,
-                        launch.disturbed,
-                        launch.round_id in outlying,
-                    )
-                    for value in samples(evidence.point, launch, source):
-                        cells = (
-                            index,
-                            metric,
-                            quantity.unit,
-                            *facts,
-                            id(launch) in used,
-                            launch.calls,
-                            value * factor,
-                        )
-                        for column, cell in zip(table.values(), cells, strict=True):
-                            column.append(cell)
-        return table
+def _joined(notes: list[str]) -> str:
+    return "; ".join(dict.fromkeys(filter(None, notes)))
 
 
 def _work(evidence: Evidence, metric: str) -> float:
-    """Returns the amount of work in one call, which the rate was made from."""
+    """Returns the amount of work in one call, from which the rate was made."""
     launch = evidence.used[0]
     return samples(evidence.point, launch, metric)[0] * launch.samples["wall_time"][0]
 
 
-def _if_unpaired(ratio: stats.Ratio) -> list[str]:
-    return (
-        ["its launches and its baseline's are not of the same rounds, so the interval allows for drift"]
-        if ratio.drift
-        else []
-    )
+def _is_unexpectedly_bad(evidence: Evidence) -> bool:
+    status = evidence.setback.status if evidence.setback else "ok"
+    return status in BAD and not (status == "wrong" and evidence.point.expect_wrong)
 
 
-def _spread(values: list[float]) -> Row:
-    ordered = sorted(values)
-    low, high = stats.median_interval(ordered) or (None, None)
-    shares = {"median": 0.5, "q1": 0.25, "q3": 0.75, "min": 0.0, "max": 1.0}
-    spread = {name: stats.quantile(ordered, share) for name, share in shares.items()}
-    return spread | {
-        "launches": len(values),
-        "ci_low": low,
-        "ci_high": high,
-        "mean": math.fsum(values) / len(values),
-    }
+def _own_times(evidence: Evidence) -> dict[str, float]:
+    """Returns each region's median time outside its nested regions, if the launches reported the nesting."""
+    names = dict.fromkeys(name for launch in evidence.used for name in launch.samples if name.startswith(OWN))
+    return {name.removeprefix(OWN): stats.median([*evidence.series(name).values()]) for name in names}
+
+
+def _widest_placements(plan: Plan) -> dict[str, list[list[int]]]:
+    """Returns the CPUs of the widest point of each binding, by a title.
+
+    Bindings all look alike once they fill the machine, so each one's widest point that does not is added.
+    """
+    part = next(iter(plan.parts), "")
+    pinned = [point for point in plan.points if point.pinned and point.cpus and point.part == part]
+    pinned.sort(key=lambda point: point.workers)
+    widest = {str(point.values.get("binding")): point for point in pinned}
+    partial = {str(p.values.get("binding")): p for p in pinned if p.workers < plan.machine["cores"]}
+    placements = {}
+    for point in (*(partial.values() if len(widest) > 1 else ()), *widest.values()):
+        shape = {name: point.values[name] for name in ("ranks", "threads", "binding") if name in point.values}
+        placements[describe(shape)] = point.cpus[: point.ranks_per_node]
+    return placements

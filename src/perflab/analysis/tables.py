@@ -1,176 +1,134 @@
-"""Summaries in files."""
+"""A study's results in memory, and how they are read from a results folder."""
 
-import csv
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pandas as pd
 import pyarrow.parquet as pq
 
+from perflab.analysis import migration
+from perflab.case import Findings, Profile
+from perflab.declaration import Quantity
 from perflab.errors import LabError, suggest
-from perflab.spreadsheet import spreadsheet_rows
 from perflab.store.layout import Results
-from perflab.study.names import ALWAYS, describe
+from perflab.study.columns import SUMMARY, Row
 from perflab.timers.model import REGION
 
-if TYPE_CHECKING:
-    import pandas
-
-ABOUT = b"perflab"  # the key of a summary's metadata
-NOTICE = "notice"  # the id in the SVG of a figure that has nothing to show
-WORKERS = "threads times ranks"  # a key of each row, which no axis can have as its name
-Row = dict[str, Any]
+METADATA_KEY = b"perflab"  # under which summary.parquet holds the other fields of its StudyTable
+MachineRecord = dict[str, Any]  # the content of machine.json
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StudyTable:
-    """A summary and what is needed to show it, without the config or the store. Axes hold their labels."""
+    """A study's summary and samples, with all that is needed to show them without the config or the store.
+
+    In both tables, an axis holds its labels as text.
+    """
 
     name: str
-    rows: list[Row]
+    summary: pd.DataFrame
+    read_samples: Callable[[], pd.DataFrame]  # called on demand, as the samples are many and seldom needed
     axes: list[str]
     baseline: dict[str, str]
     scaling: str
     precision: float
-    better: dict[str, str | None]
-    unpermitted: int
+    quantities: dict[str, Quantity]  # by metric
+    unpermitted: int  # how many points are bad although the study does not allow that
     placements: dict[str, list[list[int]]]  # the CPUs of each rank at the widest points, by a title
-    own_times: dict[str, dict[str, float]]  # by point and region: the median seconds outside nested regions
+    own_times: dict[
+        str, dict[str, float]
+    ]  # the median seconds outside nested regions, by point id and region
+    inspections: dict[str, Findings]  # the profiles and the picture of a point's last launch, by point id
     config: str
-    machine: dict[str, Any]
-    machines: list[dict[str, Any]] = field(default_factory=list)  # of all node types, if it has several
-    figures: dict[str, dict[str, Any]] = field(default_factory=lambda: {name: {} for name in ALWAYS})
-    exhibits: dict[str, dict[str, Any]] = field(default_factory=dict)  # by point
-    links: list[list[int | None]] = field(default_factory=list)  # each point's scaling base and baseline
-    workers: list[int] = field(default_factory=list)  # each point's threads times its ranks
-    reduced: dict[str, Any] = field(default_factory=dict)  # the plan's fingerprint and the store's files
-    samples_file: Path | None = None
-
-    @property
-    def has_regions(self) -> bool:
-        return any(row["metric"].startswith(REGION) for row in self.rows)
-
-    def labels(self, row: Row) -> dict[str, str]:
-        return {axis: row[axis] for axis in self.axes}
-
-    def of(self, metric: str) -> list[Row]:
-        return self._by_metric.get(metric, [])
-
-    def valid(self, metric: str) -> list[Row]:
-        return [row for row in self.of(metric) if row["median"] is not None]
-
-    def absence(self, metric: str) -> str:
-        """Why `valid` is empty."""
-        if self.of(metric) or not self.valid("wall_time"):
-            return "No point has a valid measurement."
-        return f"No point has the metric {metric}; {suggest(metric, self._by_metric)}"
-
-    def point(self, row: Row) -> str:
-        return describe(self.labels(row))
-
-    def difference(self, row: Row, other: Row) -> str:
-        return describe({axis: row[axis] or "–" for axis in self.axes if row[axis] != other[axis]})
-
-    def by_point(self, metric: str) -> dict[str, Row]:
-        """Its valid rows."""
-        if metric not in self._by_point:
-            self._by_point[metric] = {self.point(row): row for row in self.valid(metric)}
-        return self._by_point[metric]
-
-    def phases(self, point: str) -> dict[str, float]:
-        """The seconds of each region: outside nested ones, where the nesting is known."""
-        rows = (self.by_point(metric).get(point) for metric in self._by_metric if metric.startswith(REGION))
-        return self.own_times.get(point) or {
-            row["metric"].removeprefix(REGION): row["median"] for row in rows if row
-        }
-
-    def workers_at(self, row: Row) -> int:
-        if self.workers:
-            return self.workers[self._numbers[self.point(row)]]
-        return int(row.get("threads") or 1) * int(row.get("ranks") or row.get("nodes") or 1)
-
-    def is_baseline(self, row: Row) -> bool:
-        return bool(row["ratio_low"] == row["ratio_high"] == 1)
-
-    def scaling_base_of(self, row: Row) -> Row | None:
-        return self._linked(row, 0) if row["speedup"] is not None else None
-
-    def baseline_of(self, row: Row) -> Row | None:
-        return self._linked(row, 1) if row["ratio"] is not None else None
-
-    def samples(self, rows: Sequence[Row]) -> list[Row]:
-        """Those behind these rows."""
-        names = [*self.axes, "metric", "launch_round", "launch_disturbed", "sample_value"]
-        table = pq.ParquetFile(self.samples_file).read(names, use_threads=False).to_pydict()
-        wanted = {tuple(row[name] for name in (*self.axes, "metric")) for row in rows}
-        keys = zip(*(map(str, table[name]) for name in (*self.axes, "metric")), strict=True)
-        return [
-            dict(zip(names, (*key, *(table[name][place] for name in names[-3:])), strict=True))
-            for place, key in enumerate(keys)
-            if key in wanted
-        ]
-
-    def _linked(self, row: Row, kind: int) -> Row | None:
-        index = self.links[self._numbers[self.point(row)]][kind] if self.links else None
-        return (
-            None
-            if index is None
-            else self.by_point(row["metric"]).get(self.point(self.of("wall_time")[index]))
-        )
+    machines: list[MachineRecord]  # one for each node type
+    figures: dict[str, dict[str, Any]]  # the options that the config gives, by the figure's name
 
     @cached_property
-    def _by_metric(self) -> dict[str, list[Row]]:
-        rows: dict[str, list[Row]] = {}
-        for row in self.rows:
-            rows.setdefault(row["metric"], []).append(row)
+    def samples(self) -> pd.DataFrame:
+        return self.read_samples()
+
+    @cached_property
+    def _rows(self) -> dict[str, dict[str, Row]]:
+        """The summary as typed rows, by metric and point id."""
+        texts = dict.fromkeys(["verdict", "scaling_base_id", "baseline_id"], "")
+        cells = self.summary.fillna(texts)
+        rows: dict[str, dict[str, Row]] = {}
+        for values in zip(*(cells[name].tolist() for name in (*self.axes, *SUMMARY)), strict=True):
+            row = Row(dict(zip(self.axes, values, strict=False)), *values[len(self.axes) :])
+            rows.setdefault(row.metric, {})[row.point_id] = row
         return rows
 
-    @cached_property
-    def _by_point(self) -> dict[str, dict[str, Row]]:
-        return {}
+    @property
+    def metrics(self) -> list[str]:
+        """The metrics that have a row, in the order of the summary."""
+        return list(self._rows)
 
-    @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {self.point(row): number for number, row in enumerate(self.of("wall_time"))}
+    def rows(self, metric: str = "wall_time") -> list[Row]:
+        """Returns a metric's rows in the order of the grid. Every point has one for the wall time."""
+        return list(self._rows.get(metric, {}).values())
+
+    def valid(self, metric: str = "wall_time") -> list[Row]:
+        """Returns those of a metric's rows that have values."""
+        return [row for row in self.rows(metric) if row.launches]
+
+    def find(self, point_id: str | None, metric: str = "wall_time") -> Row | None:
+        """Returns a point's row for a metric, if it has values."""
+        row = self._rows.get(metric, {}).get(point_id or "")
+        return row if row and row.launches else None
+
+    def wall_time(self, point_id: str) -> Row:
+        return self._rows["wall_time"][point_id]
+
+    def scaling_base_of(self, row: Row) -> Row | None:
+        return self.find(row.scaling_base_id, row.metric) if row.has_speedup else None
+
+    def baseline_of(self, row: Row) -> Row | None:
+        return self.find(row.baseline_id, row.metric) if row.has_ratio else None
+
+    def region_times(self, point_id: str) -> dict[str, float]:
+        """Returns the median seconds of each of a point's regions, including the regions nested in it."""
+        rows = (self.find(point_id, metric) for metric in self._rows if metric.startswith(REGION))
+        return {row.metric.removeprefix(REGION): row.median for row in rows if row}
+
+    def phases(self, point_id: str) -> dict[str, float]:
+        """Returns the median seconds of each of a point's regions, without nested ones where the nesting is known."""
+        return self.own_times.get(point_id) or self.region_times(point_id)
 
 
-def _summary_path(results: Results, study: str) -> Path:
+def findings_from_json(record: dict[str, Any]) -> Findings:
+    profiles = [Profile(**profile) for profile in record["profiles"]]
+    return Findings({}, record["subject"], record["resolution"], profiles, record["picture"])
+
+
+def _read_summary(results: Results, study: str) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Returns the summary and its metadata in today's form, whichever version wrote them."""
     if not results.summary(study).exists():
-        raise LabError(
-            f"{results.root} has no summary of a study {study!r}; {suggest(study, results.studies())}"
-        )
-    return results.summary(study)
+        way_out = suggest(study, results.studies())
+        raise LabError(f"{results.root} has no summary of a study {study!r}; {way_out}")
+    stored = pq.ParquetFile(results.summary(study)).read()
+    summary, metadata = stored.to_pandas(), json.loads(stored.schema.metadata[METADATA_KEY])
+    return (summary, metadata) if "quantities" in metadata else migration.upgrade(summary, metadata)
 
 
-def read_rows(path: Path, axes: Sequence[str]) -> list[Row]:
-    rows: list[Row] = pq.ParquetFile(path).read(use_threads=False).to_pylist()
-    for row in rows:
-        for axis in axes:
-            row[axis] = str(row[axis])
-    return rows
+def _read_samples(path: Path, axes: list[str]) -> pd.DataFrame:
+    samples = pq.ParquetFile(path).read().to_pandas().astype(dict.fromkeys(axes, "str"))
+    return samples if "point_id" in samples else samples.assign(point_id=migration.point_ids(samples, axes))
 
 
 def read_table(results: Results, study: str) -> StudyTable:
-    path = _summary_path(results, study)
-    about = json.loads(pq.ParquetFile(path).schema_arrow.metadata[ABOUT])
-    if directions := about.pop("lower_is_better", None):  # as perflab 0.2 wrote it
-        about["better"] = {
-            metric: "lower" if is_lower else "higher" for metric, is_lower in directions.items()
-        }
-    table = StudyTable(study, read_rows(path, about["axes"]), **about, samples_file=results.samples(study))
-    for row in table.rows:
-        row[WORKERS] = table.workers_at(row)
-    return table
+    """Reads what `write_table` wrote."""
+    summary, metadata = _read_summary(results, study)
+    metadata["quantities"] = {name: Quantity(**fields) for name, fields in metadata["quantities"].items()}
+    metadata["inspections"] = {key: findings_from_json(item) for key, item in metadata["inspections"].items()}
+    axes = metadata["axes"]
+    read_samples = partial(_read_samples, results.samples(study), axes)
+    return StudyTable(study, summary.astype(dict.fromkeys(axes, "str")), read_samples, **metadata)
 
 
-def load(results: str | Path, study: str) -> "pandas.DataFrame":
-    """A study's summary: one row per point and metric."""
-    return pq.ParquetFile(_summary_path(Results(Path(results)), study)).read().to_pandas()
-
-
-def write_csv(path: Path, names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as stream:
-        csv.writer(stream).writerows(spreadsheet_rows(names, rows))
+def load(results: str | Path, study: str) -> pd.DataFrame:
+    """Returns a study's summary, which has one row for each point and metric."""
+    return _read_summary(Results(Path(results)), study)[0]

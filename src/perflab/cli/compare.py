@@ -1,43 +1,44 @@
-"""`perflab compare`."""
+"""`perflab compare`, which prints how two results folders differ."""
 
 import csv
+import math
 import re
 import sys
 from collections import Counter
 from pathlib import Path
 
 from perflab.analysis.comparison import Change, judge, require_judged, shared_studies, stored_changes
-from perflab.analysis.differences import differences, require_finished
+from perflab.analysis.differences import differences
+from perflab.analysis.tables import read_table
 from perflab.errors import LabError
 from perflab.report.printing import plain, print_rows
 from perflab.report.wording import estimate
 from perflab.spreadsheet import spreadsheet_rows
 from perflab.store.layout import Results
+from perflab.study.names import describe
 from perflab.study.schema import parse_share
 
 
 def print_comparison(old_folder: Path, new_folder: Path, form: str, rerun: bool, drift: str) -> bool:
-    """Returns whether anything is worse."""
+    """Prints the comparison as a `table`, `markdown` or `csv`, and returns whether anything is worse."""
     old, new = Results(old_folder), Results(new_folder)
     try:
         allowance = parse_share(drift)
     except ValueError as error:
         raise LabError(f"--drift: {error}") from None
-    changes: list[Change] = []
-    for results in (old, new):
-        require_finished(results)
-    studies = shared_studies(old, new)
-    notes = [f"{study}: {sentence}" for study in studies for sentence in differences(old, new, study)]
-    notes += [
-        f"{study}: only one run has this study" for study in sorted({*old.studies()} ^ {*new.studies()})
-    ]
+    studies, notes, changes = shared_studies(old, new), list[str](), list[Change]()
     for study in studies:
+        before, after = read_table(old, study), read_table(new, study)
+        notes += [
+            f"{study}: {text}" for text in differences((before, after), (old.plan(study), new.plan(study)))
+        ]
         if rerun:
             from perflab.lab.rerun import rerun_changes
 
             changes += rerun_changes(old, new, study)
         else:
-            changes += stored_changes(old, new, study, allowance)
+            changes += stored_changes(before, after, allowance)
+    notes += [f"{name}: only one run has this study" for name in sorted({*old.studies()} ^ {*new.studies()})]
     changes = judge(changes)
     {"table": _table, "markdown": _markdown, "csv": _csv}[form](changes)
     for note in notes:  # a pull request shows only standard output, and a CSV reader must not get them
@@ -51,15 +52,16 @@ def print_comparison(old_folder: Path, new_folder: Path, form: str, rerun: bool,
     return False
 
 
-def _ratio(change: Change) -> tuple[float | None, float | None, float | None]:
-    low, high = (change.ratio and change.ratio.interval) or (None, None)
-    return change.ratio.value if change.ratio else None, low, high
+def _ratio(change: Change) -> tuple[float, float, float]:
+    """Returns the ratio and the ends of its interval, with NaN for what it lacks."""
+    low, high = (change.ratio and change.ratio.interval) or (math.nan, math.nan)
+    return (change.ratio and change.ratio.value) or math.nan, low, high
 
 
 def _cells(change: Change) -> dict[str, str]:
     return {
         "study": change.study,
-        "point": change.point,
+        "point": describe(change.labels),
         "metric": change.metric,
         "old": estimate(change.old, unit=change.unit),
         "new": estimate(change.new, unit=change.unit),
@@ -81,6 +83,7 @@ def _table(changes: list[Change]) -> None:
 
 
 def _escaped(text: str) -> str:
+    """Returns the text so that Markdown shows it as it is."""
     text = re.sub(
         r"[\\`*|$~!]|(?<![^\W_])_|_(?![^\W_])|\[(?![\d.]+[,%e])", r"\\\g<0>", " ".join(text.split())
     )
@@ -97,17 +100,10 @@ def _markdown(changes: list[Change]) -> None:
 def _csv(changes: list[Change]) -> None:
     taken = "study", "old", "new"  # the other columns are the summary's, which no axis can be named after
     axes = list(dict.fromkeys(axis for change in changes for axis in change.labels))
-    names = [
-        "study",
-        *(f"axis {axis}" if axis in taken else axis for axis in axes),
-        "metric",
-        "unit",
-        "old",
-        "new",
-    ]
-    rows = (
-        [c.study, *map(c.labels.get, axes), c.metric, c.unit, c.old, c.new, *_ratio(c), c.verdict, c.note]
-        for c in changes
-    )
-    names += ["ratio", "ratio_low", "ratio_high", "verdict", "reason"]
+    names = ["study", *(f"axis {axis}" if axis in taken else axis for axis in axes), "metric", "unit"]
+    names += ["old", "new", "ratio", "ratio_low", "ratio_high", "verdict", "reason"]
+    rows = []
+    for c in changes:
+        numbers = (None if math.isnan(number) else number for number in (c.old, c.new, *_ratio(c)))
+        rows.append([c.study, *map(c.labels.get, axes), c.metric, c.unit, *numbers, c.verdict, c.note])
     csv.writer(sys.stdout, lineterminator="\n").writerows(spreadsheet_rows(names, rows))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from perflab import stats
-from perflab.analysis.comparison import Change, point_key, without_figures
+from perflab.analysis.comparison import Change, without_figures
 from perflab.analysis.metrics import quantities
 from perflab.errors import LabError
 from perflab.files import file_digest, stamp
@@ -21,6 +21,7 @@ from perflab.sampling.evidence import Evidence
 from perflab.sampling.records import Records
 from perflab.store.layout import Results
 from perflab.store.store import Writer
+from perflab.study.columns import Row
 
 _SIDE = "compared side"  # no axis has a space in its name
 
@@ -28,10 +29,7 @@ _SIDE = "compared side"  # no axis has a space in its name
 def rerun_changes(old: Results, new: Results, study: str) -> Iterator[Change]:
     sides = {"old": (old, Records.read(old, study)), "new": (new, Records.read(new, study))}
     found = {
-        side: {
-            point_key(call.point.labels): (call, index)
-            for index, call in enumerate(invocations(records, results))
-        }
+        side: {call.point.id: (call, index) for index, call in enumerate(invocations(records, results))}
         for side, (results, records) in sides.items()
     }
     calls: list[Invocation] = []
@@ -105,14 +103,11 @@ def _changes(
         rows = []
         for offset, side in enumerate((old, new)):
             setback = side.setback or records.obstacle(index + offset, plan.machine["cpus"])
-            median = None if setback else stats.median(list(side.series("wall_time").values()))
-            rows.append(
-                {
-                    "median": median,
-                    "status": setback.status if setback else "ok",
-                    "reason": setback and setback.reason,
-                }
-            )
+            if setback:
+                rows.append(Row(labels, "wall_time", "s", setback.status, setback.reason))
+            else:
+                median = stats.median(list(side.series("wall_time").values()))
+                rows.append(Row(labels, "wall_time", "s", "ok", "", len(side.used), median))
         yield without_figures(plan.study, labels, *rows)
         return
     for metric, quantity in quantities(plan, units).items():

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from perflab.files import digest, read_json, write_json
+from perflab.files import read_json, write_json
 from perflab.plan.placing import Placer
 from perflab.store.layout import suffix
 from perflab.study import template
 from perflab.study.config import Definition
 from perflab.study.figures import figures_of
 from perflab.study.grid import MEANINGFUL, GridPoint, expand
-from perflab.study.names import ALWAYS, SCALED
+from perflab.study.names import ALWAYS, SCALED, point_id
 from perflab.study.rules import templates
 from perflab.study.schema import Method, Study
 from perflab.study.secrets import conceal, secrets_of
@@ -30,8 +30,8 @@ class Point:
     work: dict[str, float]
     expected: str | None
     expect_wrong: bool
-    scaling_base: int | None = None  # the index of the same point at its fewest threads and ranks
-    baseline: int | None = None
+    scaling_base: Any = None  # the index of the same point at its fewest threads and ranks
+    baseline: Any = None
     nodes: int = 1
     part: str = ""  # see Results
     gpus: list[str] = field(default_factory=list)  # of each rank, as CUDA_VISIBLE_DEVICES names them
@@ -39,7 +39,7 @@ class Point:
 
     @property
     def id(self) -> str:
-        return digest({axis: label for axis, label in self.labels.items() if label})
+        return point_id(self.labels)
 
     @property
     def ranks_per_node(self) -> int:

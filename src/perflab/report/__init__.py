@@ -1,1 +1,1 @@
-"""One HTML file that opens offline."""
+"""Presents results: as one HTML page that opens offline, as figures, and as tables in the terminal."""

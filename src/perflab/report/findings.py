@@ -1,124 +1,122 @@
-"""A study's results in plain sentences."""
+"""Says in plain sentences what a study's results show."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator
 
-from perflab.analysis import laws
-from perflab.analysis.tables import Row, StudyTable
+from perflab.analysis.laws import scaling_groups
+from perflab.analysis.tables import StudyTable
 from perflab.report import wording
+from perflab.study.columns import ERROR, ROOFLINE_SHARE, Row
 from perflab.study.names import SCALED, describe
+from perflab.study.units import is_speed
 
 _MAX_LISTED = 3
-_WORTHWHILE = 0.25  # share of the ideal gain that added workers must bring for scaling to count as going on
+_WORTHWHILE = (
+    0.25  # the share of the ideal gain that added workers must bring for scaling to count as going on
+)
+_WHAT_HAPPENED = {
+    "wrong": "gave a wrong answer",
+    "failed": "failed",
+    "timeout": "ran out of time",
+    "misplaced": "ran on other CPUs than planned",
+    "skipped": "had to be skipped",
+}
 
 
 def findings(table: StudyTable) -> list[str]:
-    if not table.valid("wall_time"):
+    """Returns the sentences that open a study's part of the report."""
+    if not table.valid():
         return ["No point has a valid measurement.", *_problems(table)]
-    metric = wording.headline_metric(table) or "wall_time"
-    metric = metric if table.better[metric] in ("lower", "higher") else "wall_time"
-    best = (min if table.better[metric] == "lower" else max)(
-        table.valid(metric), key=lambda row: row["median"]
-    )
-    about_best = (
-        sentence for part in (_best, _comparison, _scaling, _shares) for sentence in part(table, best)
-    )
-    return [*about_best, *_problems(table)]
+    metric = wording.headline_metric(table)
+    metric = metric if table.quantities[metric].better in ("lower", "higher") else "wall_time"
+    pick = min if table.quantities[metric].better == "lower" else max
+    best = pick(table.valid(metric), key=lambda row: row.median)
+    parts = _best_point, _against_baseline, _scaling, _other_metrics
+    return [*(sentence for part in parts for sentence in part(table, best)), *_problems(table)]
 
 
-def _value(row: Row) -> str:
-    return wording.cells(row)["median [95%]"]
-
-
-def _best(table: StudyTable, best: Row) -> Iterator[str]:
-    """A point is named the best only if it is known to beat every other."""
-    metric, point = best["metric"], table.point(best)
-    name, others = wording.metric_name(metric), [row for row in table.valid(metric) if row is not best]
-    if near := [table.point(row) for row in others if not _beats(table, best, row)]:
+def _best_point(table: StudyTable, best: Row) -> Iterator[str]:
+    """Names a point as the best only if it is known to beat every other."""
+    name, value = wording.metric_title(table, best.metric), wording.median(best)
+    others = [row for row in table.valid(best.metric) if row is not best]
+    if near := [row.title for row in others if not _beats(table, best, row)]:
         yield (
-            f"No single point is known to be ahead. The {name} is {_value(best)} at {point}, "
+            f"No single point is known to be ahead. The {name} is {value} at {best.title}, "
             f"which cannot be told from {_listed(near)}."
         )
         return
-    where = f", at {point}" if table.axes else ""
-    call = "" if metric == "wall_time" else f"; a call takes {_value(table.by_point('wall_time')[point])}"
-    yield f"The {'best ' * bool(others)}{name} is {_value(best)}{where}{call}."
+    where = f", at {best.title}" if table.axes else ""
+    call = f"; a call takes {wording.median(table.wall_time(best.point_id))}" * (best.metric != "wall_time")
+    yield f"The {'best ' * bool(others)}{name} is {value}{where}{call}."
 
 
 def _beats(table: StudyTable, best: Row, other: Row) -> bool:
-    """By a verdict where one point is the other's baseline, and otherwise by intervals that do not overlap."""
+    """Goes by the verdict if one point is the other's baseline, and otherwise by intervals that do not overlap."""
     if table.baseline_of(best) is other:
-        return bool(best["verdict"] == "better")
+        return best.verdict == "better"
     if table.baseline_of(other) is best:
-        return bool(other["verdict"] == "worse")
-    ends = best["ci_low"], other["ci_low"], best["ci_high"], other["ci_high"]
-    return None not in ends and bool(max(ends[:2]) > min(ends[2:]))
+        return other.verdict == "worse"
+    return best.ci_low > other.ci_high or other.ci_low > best.ci_high
 
 
-def _comparison(table: StudyTable, best: Row) -> Iterator[str]:
-    """Of the best point with its baseline, or if it is one, of the point that gains most."""
-    metric, lower = best["metric"], table.better[best["metric"]] == "lower"
-    compared = [row for row in table.valid(metric) if row["ratio"] is not None and not table.is_baseline(row)]
-    if not compared:
+def _against_baseline(table: StudyTable, best: Row) -> Iterator[str]:
+    """Compares the best point with its baseline. If it is a baseline, the point that gains most stands in."""
+    quantity = table.quantities[best.metric]
+    is_lower = quantity.better == "lower"
+    if not (compared := [row for row in table.valid(best.metric) if row.has_ratio and not row.is_baseline]):
         return
-    row = best if best in compared else (min if lower else max)(compared, key=lambda row: row["ratio"])
-    names = ("ratio", "ratio_high", "ratio_low") if lower else ("ratio", "ratio_low", "ratio_high")
-    gain = wording.estimate(*(row[name] and (1 / row[name] if lower else row[name]) for name in names))
+    pick = min if is_lower else max
+    row = best if best.has_ratio and not best.is_baseline else pick(compared, key=lambda row: row.ratio)
+    inverse = 1 / row.ratio, 1 / row.ratio_high, 1 / row.ratio_low
+    gain = wording.estimate(*inverse) if is_lower else wording.ratio(row)
     against = describe(table.baseline)
     if base := table.baseline_of(row):
-        own = "" if metric == "wall_time" else f"has {_value(base)} and "
-        against = (
-            f"{table.point(base)}, which {own}takes {_value(table.by_point('wall_time')[table.point(base)])}"
-        )
-    who = "That" if row is best else f"The point {table.point(row)}"
-    is_speed = row["unit"] in ("s", "MLUPS") or row["unit"].endswith("/s")
-    if row["verdict"] in ("better", "worse"):
-        yield f"{who} is {gain} times as {'fast' if is_speed else 'good'} as {against}."
+        value = "" if row.metric == "wall_time" else f"has {wording.median(base)} and "
+        against = f"{base.title}, which {value}takes {wording.median(table.wall_time(base.point_id))}"
+    who = "That" if row is best else f"The point {row.title}"
+    if row.verdict in ("better", "worse"):
+        yield f"{who} is {gain} times as {'fast' if is_speed(row.unit) else 'good'} as {against}."
     else:
-        yield f"{who} {'is level with' if row['verdict'] == 'same' else 'cannot be told from'} {against}."
-    verdicts = Counter(row["verdict"] for row in compared).most_common()
+        yield f"{who} {'is level with' if row.verdict == 'same' else 'cannot be told from'} {against}."
+    verdicts = Counter(row.verdict for row in compared).most_common()
     yield f"Verdicts against {describe(table.baseline)}: {', '.join(f'{n} {verdict}' for verdict, n in verdicts)}."
 
 
 def _scaling(table: StudyTable, best: Row) -> Iterator[str]:
-    """Of the best point's group, its baseline's, and the one that scales worst."""
-    groups = laws.scaling_groups(table)
-    if not groups:
+    """Describes how three groups scale: that of the best point, that of its baseline, and the worst."""
+    if not (groups := scaling_groups(table)):
         return
-    owners = {table.point(row): title for title, rows in groups.items() for row in rows}
+    group_of = {row.point_id: group for group in groups for row in group.rows}
+    notable = [group_of.get(row.point_id) for row in (best, table.baseline_of(best)) if row]
+    notable.append(min(groups, key=lambda group: group.rows[-1].efficiency))
     scaled = [axis for axis in SCALED if axis in table.axes]
-    unit = scaled[0] if len(scaled) == 1 else "cores"
-    notable = [owners.get(table.point(row)) for row in (best, table.baseline_of(best)) if row]
-    notable.append(min(groups, key=lambda title: groups[title][-1]["efficiency"]))
-    for title in dict.fromkeys(title for title in notable if title is not None):
-        rows, where = groups[title], f"At {title}, " if title else ""
-        first, last = rows[0], rows[-1]
-        kind = "a scaled speed-up" if table.scaling == "weak" else "a speed-up"
+    workers = scaled[0] if len(scaled) == 1 else "cores"
+    kind = "a scaled speed-up" if table.scaling == "weak" else "a speed-up"
+    for group in {id(group): group for group in notable if group}.values():
+        first, last, where = group.rows[0], group.rows[-1], f"At {group.title}, " if group.title else ""
         text = (
-            f"{where}{laws.workers(last)} {unit} give {kind} of {wording.cells(last)['speed-up']} "
-            f"over {laws.workers(first)}, where a call takes {_value(first)}: "
+            f"{where}{last.point_workers} {workers} give {kind} of {wording.speedup(last)} "
+            f"over {first.point_workers}, where a call takes {wording.median(first)}: "
             f"an efficiency of {wording.efficiency(last)}."
         )
-        if stop := _stop(rows):
-            text += f" Scaling stops at {laws.workers(stop)}."
-        if phase := _losing_phase(table, first, last):
-            text += phase
-        if table.scaling == "strong" and laws.is_precise(rows) and (usl := laws.fit_rows(rows)[1]):
-            verdict = laws.verdict(usl, laws.workers(last))
-            text += f" By the Universal Scalability Law, it is {verdict}."
+        if stop := _where_scaling_stops(group.rows):
+            text += f" Scaling stops at {stop.point_workers}."
+        text += _losing_phase(table, first, last)
+        if table.scaling == "strong" and group.is_precise and (usl := group.laws()[1]):
+            text += f" By the Universal Scalability Law, it is {wording.best_count(usl, last.point_workers)}."
         yield text
 
 
-def _stop(rows: list[Row]) -> Row | None:
+def _where_scaling_stops(rows: list[Row]) -> Row | None:
     """Returns the first point after which even the most that the intervals allow is no worthwhile gain."""
-    if not all(row["speedup_low"] for row in rows):
+    if any(math.isnan(row.speedup_low) for row in rows):
         return None
     for place, row in enumerate(rows):
-        later = [other for other in rows[place:] if laws.workers(other) > laws.workers(row)]
+        later = [other for other in rows[place:] if other.point_workers > row.point_workers]
         if later and all(
-            other["speedup_high"] / row["speedup_low"] - 1
-            < _WORTHWHILE * (laws.workers(other) / laws.workers(row) - 1)
+            other.speedup_high / row.speedup_low - 1
+            < _WORTHWHILE * (other.point_workers / row.point_workers - 1)
             for other in later
         ):
             return row
@@ -126,13 +124,13 @@ def _stop(rows: list[Row]) -> Row | None:
 
 
 def _losing_phase(table: StudyTable, first: Row, last: Row) -> str:
-    """Which region takes the most time beyond what perfect scaling would leave it."""
-    before, after = (table.phases(table.point(row)) for row in (first, last))
-    shrink = 1 if table.scaling == "weak" else laws.workers(first) / laws.workers(last)
-    lost = last["median"] - first["median"] * shrink
+    """Names the region that takes the most time beyond what perfect scaling would leave it."""
+    before, after = table.phases(first.point_id), table.phases(last.point_id)
+    shrink = 1 if table.scaling == "weak" else first.point_workers / last.point_workers
+    lost = last.median - first.median * shrink
     excess = {name: seconds - before.get(name, 0.0) * shrink for name, seconds in after.items()}
-    most = last["efficiency"] * (last["speedup_high"] or math.inf) / last["speedup"]
-    if not excess or most > 0.9 or lost <= 0:
+    is_inefficient = last.efficiency * last.speedup_high / last.speedup <= 0.9  # even at the interval's top
+    if not excess or not is_inefficient or lost <= 0:
         return ""
     name = max(excess, key=excess.__getitem__)
     if excess[name] < lost / 4:
@@ -140,42 +138,33 @@ def _losing_phase(table: StudyTable, first: Row, last: Row) -> str:
     return f" The phase that loses most is {name}, with {min(1.0, excess[name] / lost):.0%} of the loss."
 
 
-def _shares(table: StudyTable, best: Row) -> Iterator[str]:
-    if share := table.by_point("roofline_share").get(table.point(best)):
-        beyond = ", which only reuse in the caches allows" * (share["median"] > 1.05)
-        yield f"The point {table.point(best)} reaches {share['median']:.0%} of the memory roofline{beyond}."
-    if hidden := [row for row in table.valid("hidden_share") if row["max"] > 0]:
-        row = max(hidden, key=lambda row: row["median"])
-        yield f"At most {row['median']:.0%} of the communication is hidden, at {table.point(row)}."
-    if errors := table.valid("error"):
-        row = max(errors, key=lambda row: row["median"])
-        yield f"The largest error is {wording.digits(row['median'])}, at {table.point(row)}."
+def _other_metrics(table: StudyTable, best: Row) -> Iterator[str]:
+    """Gives the share of the roofline, the sentences that a kernel declares, and the largest error."""
+    if share := table.find(best.point_id, ROOFLINE_SHARE):
+        beyond = ", which only reuse in the caches allows" * (share.median > 1.05)
+        yield f"The point {best.title} reaches {share.median:.0%} of the memory roofline{beyond}."
+    for metric, quantity in table.quantities.items():
+        if quantity.finding and (rows := [row for row in table.valid(metric) if row.max > 0]):
+            row = max(rows, key=lambda row: row.median)
+            yield quantity.finding.format(value=row.median, point=row.title)
+    if errors := table.valid(ERROR):
+        row = max(errors, key=lambda row: row.median)
+        yield f"The largest error is {wording.digits(row.median)}, at {row.title}."
 
 
 def _problems(table: StudyTable) -> Iterator[str]:
-    points = table.of("wall_time")
-    for status, verb in {
-        "wrong": "gave a wrong answer",
-        "failed": "failed",
-        "timeout": "ran out of time",
-        "misplaced": "ran on other CPUs than planned",
-        "skipped": "had to be skipped",
-    }.items():
-        if rows := [row for row in points if row["status"] == status]:
-            reasons = [f"{table.point(row)} ({row['reason']})" for row in rows]
-            yield f"{_points(len(rows))} {verb}: {_listed(reasons)}."
-    if disturbed := [row for row in points if row["disturbed_launches"]]:
-        used = sum("had to be used" in (row["reason"] or "") for row in disturbed)
-        fate = (
-            f"; {_points(used)} had too few others, so the figures include them"
-            if used
-            else ", which the figures leave out"
-        )
-        count = sum(row["disturbed_launches"] for row in disturbed)
-        yield f"Other work on the machine disturbed {count} of the launches{fate}."
-    if loose := sum(row["status"] == "unconverged" for row in points):
+    points = table.rows()
+    for status, verb in _WHAT_HAPPENED.items():
+        if reasons := [f"{row.title} ({row.reason})" for row in points if row.status == status]:
+            yield f"{_points(len(reasons))} {verb}: {_listed(reasons)}."
+    if disturbed := sum(row.disturbed_launches for row in points):
+        fate = ", which the figures leave out"
+        if using := sum(row.uses_disturbed_launches for row in points):
+            fate = f"; {_points(using)} had too few others, so the figures include them"
+        yield f"Other work on the machine disturbed {disturbed} of the launches{fate}."
+    if loose := sum(row.status == "unconverged" for row in points):
         yield f"{_points(loose)} did not reach the precision of ±{100 * table.precision:g}%."
-    if odd := [table.point(row) for row in points if "superlinear" in (row["reason"] or "")]:
+    if odd := [row.title for row in points if row.is_superlinear]:
         yield f"The speed-up is superlinear at {_listed(odd)}; suspect the caches, or load on its baseline."
 
 

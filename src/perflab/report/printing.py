@@ -14,16 +14,17 @@ _COLOURS |= dict.fromkeys(["wrong", "failed", "timeout", "misplaced", "worse"], 
 
 
 def plain(text: str) -> Text:
+    """Returns the text with its control characters spelt out, so that a terminal does not act on them."""
     return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text))
 
 
 def console() -> Console:
-    """A log file has no width, and a wrapped table cannot be searched."""
+    """Returns a console that is very wide if it writes to a file, as a wrapped table cannot be searched."""
     return Console(highlight=False, width=shutil.get_terminal_size((400, 24)).columns)
 
 
 def print_rows(rows: Sequence[Mapping[str, str]], title: str = "") -> None:
-    """Leaves out the columns that are empty throughout."""
+    """Prints a table without the columns that are empty throughout."""
     names = [name for name in rows[0] if any(row[name] for row in rows)]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in names:

@@ -15,20 +15,11 @@ from perflab.kernels.declarations import sizing_rules
 MAX_LENGTH = 1000  # of an expression, and of a string or list that it makes
 _MAX_BITS = 256
 CONSTANTS = {"true": True, "false": False, "pi": math.pi}
+_EVALUATION_ERRORS = ArithmeticError, LookupError, TypeError, ValueError, RecursionError
 _SYNTAX = (
     *(ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.IfExp, ast.Compare, ast.Call, ast.Constant, ast.Name),
-    *(
-        ast.List,
-        ast.Tuple,
-        ast.Subscript,
-        ast.Attribute,
-        ast.Load,
-        ast.keyword,
-        ast.boolop,
-        ast.operator,
-        ast.unaryop,
-        ast.cmpop,
-    ),
+    *(ast.List, ast.Tuple, ast.Subscript, ast.Attribute, ast.Load, ast.keyword),
+    *(ast.boolop, ast.operator, ast.unaryop, ast.cmpop),
 )
 
 
@@ -76,10 +67,10 @@ def label_name(axis: str) -> str:
 
 
 class Expression:
-    """Parsed and checked once, and evaluated at every point. Problems are ValueErrors."""
+    """An expression that is parsed and checked once, and evaluated at every point. A problem is a ValueError."""
 
     def __init__(self, text: str, labels: Mapping[str, Collection[str]] | None = None) -> None:
-        """`labels` are those of the labelled axes: comparing an axis with one of them tests the label."""
+        """`labels` has the labels of each labelled axis. Comparing the axis with one of them tests the label."""
         if len(text) > MAX_LENGTH:
             raise ValueError(f"an expression may be {MAX_LENGTH} characters long at most")
         try:
@@ -106,14 +97,7 @@ class Expression:
             for item in result if isinstance(result, list | tuple) else [result]:
                 if not isinstance(_bounded(item), str | int | float):
                     raise TypeError(f"the result holds {item!r}, not a number or text")
-        except (
-            ArithmeticError,
-            LookupError,
-            TypeError,
-            ValueError,
-            RecursionError,
-            simpleeval.InvalidExpression,
-        ) as error:
+        except (*_EVALUATION_ERRORS, simpleeval.InvalidExpression) as error:
             raise ValueError(f"{self.text}: {error}") from None
         return result
 

@@ -26,6 +26,7 @@ _RESERVED = {
 
 
 def check_study(study: Study) -> None:
+    """Raises a KeyedError for the first mistake that shows without looking at the study's files."""
     if sum(workload is not None for workload in (study.command, study.function, study.kernel)) != 1:
         raise KeyedError("", "a study has exactly one of command, function and kernel")
     if study.kernel is not None:
@@ -47,7 +48,7 @@ def check_study(study: Study) -> None:
 
 
 def _check_directions(study: Study) -> None:
-    """A verdict and a speed-up both need to know which way is better."""
+    """Requires `better` of each metric that gets a verdict or a speed-up."""
     scales = any(len(counts := study.given(name)) > 1 or counts[0] in ("auto", "all") for name in SCALED)
     for name, metric in study.metrics.items():
         if not metric.better and (study.baseline or scales):
@@ -59,11 +60,9 @@ def _check_directions(study: Study) -> None:
 
 
 def _check_exported_threads(study: Study) -> None:
-    """A rank gets one core unless the study says otherwise, which would overrule the variable without a word."""
-    exported, names = (
-        exported_environment().get("OMP_NUM_THREADS", "1"),
-        {*study.params, *study.axes, *study.derive},
-    )
+    """Refuses to overrule an exported thread count in silence: a rank gets one core unless the study says more."""
+    exported = exported_environment().get("OMP_NUM_THREADS", "1")
+    names = {*study.params, *study.axes, *study.derive}
     if "ranks" in names and "threads" not in names and not study.kernel and exported not in ("", "1"):
         raise KeyedError(
             "params",
@@ -115,10 +114,9 @@ def _check_names(study: Study) -> None:
     for name in study.env:
         if not name or "=" in name:
             raise KeyedError(f"env.{name}", "not the name of a variable")
-    for name in (
-        n for n in study.metrics if n in columns.BUILT_IN_METRICS or n.startswith((REGION, OWN, THREAD))
-    ):
-        raise KeyedError(f"metrics.{name}", f"{name} is measured by the lab; choose another name")
+    for name in study.metrics:
+        if name in columns.BUILT_IN_METRICS or name.startswith((REGION, OWN, THREAD)):
+            raise KeyedError(f"metrics.{name}", f"{name} is measured by the lab; choose another name")
 
 
 def templates(study: Study) -> Iterator[tuple[str, template.Template]]:
@@ -129,7 +127,7 @@ def templates(study: Study) -> Iterator[tuple[str, template.Template]]:
 
 
 def _check_references(study: Study, defined: set[str]) -> set[str]:
-    """Returns the names that something refers to."""
+    """Requires that expressions and placeholders use only defined names, and returns those that they use."""
     used: set[str] = set()
 
     def require(key: str, kind: str, names: Collection[str], known: Collection[str]) -> None:
@@ -176,7 +174,7 @@ def _check_judgement(study: Study) -> None:
 
 
 def source_files(pattern: str, folder: Path) -> list[Path]:
-    """What an entry of `sources` names: itself if it exists, and else what it matches."""
+    """Returns the path that an entry of `sources` names, or if there is none, the paths that it matches."""
     path = folder / Path(pattern).expanduser()
     if path.exists():
         return [path]
@@ -201,7 +199,7 @@ def _check_parameters(study: Study, kernel: Kernel) -> None:
 
 
 def _check_function(study: Study, folder: Path) -> None:
-    """Reads the signature from the source, as importing it may take long or start threads."""
+    """Checks the function's signature in its source, as importing it may take long or start threads."""
     match = re.fullmatch(r"(.+):(\w+)", study.function or "")
     if not match:
         raise KeyedError("function", f"{study.function!r} is not of the form file.py:name")

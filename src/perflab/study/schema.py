@@ -37,20 +37,17 @@ def _duration(text: object) -> float:
 
 
 def _wall_time(text: object) -> float:
-    """A bare number would be minutes to Slurm, and seconds elsewhere in a config."""
+    """Reads a job's time limit. A bare number is refused: it means minutes to Slurm, and seconds to perflab."""
     if match := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", str(text)):
-        return float(
-            sum(
-                int(part or 0) * unit for part, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True)
-            )
-        )
+        parts = zip(match.groups(), (86400, 3600, 60, 1), strict=True)
+        return float(sum(int(part or 0) * seconds for part, seconds in parts))
     if not str(text)[-1:].isalpha():
         raise ValueError(f"{text} is ambiguous; write a time as 90m, 2h or 01:30:00")
     return _duration(text)
 
 
 def _named_figures(node: object) -> object:
-    """A list gives names alone, and so does a key with nothing after it."""
+    """Returns the options by figure. A name in a list, or a key with nothing after it, has none."""
     if not isinstance(node, dict):
         return {str(name): {} for name in (node if isinstance(node, list) else [node])}
     return {name: options or {} for name, options in node.items()}
@@ -82,7 +79,7 @@ def _command(node: object) -> object:
 
 
 def _axis(node: object) -> list[Value] | str:
-    """The values; or a plain word, which for `threads` may be `auto` or `all`."""
+    """Returns the values of an axis, or the word `auto` or `all`, which needs a machine to be expanded."""
     if not node:
         raise ValueError("the axis is empty")
     if isinstance(node, dict):
@@ -294,7 +291,7 @@ class Study(Method):
         return has_ranks or any({*self.given(name)} & {*texts} for name, texts in values.items())
 
     def given(self, name: str) -> list[str]:
-        """The values of a name that are known without a machine, as typed; empty text where a grid has none."""
+        """Returns the values of a name that are known without a machine, as typed. A grid without it adds empty text."""
         fixed = [self.params[name]] if name in self.params else []
         axes = [grid.get(name, fixed) for grid in self.grid]
         texts = (

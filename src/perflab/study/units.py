@@ -33,6 +33,11 @@ def is_time(unit: str) -> bool:
     return _is(_TIME, unit.lower().strip())
 
 
+def is_speed(unit: str) -> bool:
+    """Tells whether a better value in this unit means faster: it is seconds, or something in a second."""
+    return unit == "s" or unit.endswith("/s") or _is(_RATE, unit.lower())
+
+
 def direction(unit: str) -> Direction | None:
     """Returns `lower` for a time or an energy, `higher` for work done in one, and otherwise None."""
     top, *bottom = _parts(unit)

@@ -2,9 +2,10 @@
 
 import json
 import logging
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from perflab.files import read_json, write_json
 from perflab.store.layout import Results
@@ -112,9 +113,21 @@ def measure(
     write_json(results.manifest(study, part, shard), manifest, indent=2)
 
 
+def summarized(records: Any, cores: int, bandwidth: dict[str, dict[int, float]]) -> Any:
+    from perflab.analysis.summary import summarize
+
+    weighed, ids = records.weigh(), {None: None} | dict(enumerate(p.id for p in records.plan.points))
+    evidence = {}
+    for item, setback in zip(weighed, records.setbacks(weighed, cores), strict=True):
+        point = replace(
+            item.point, scaling_base=ids[item.point.scaling_base], baseline=ids[item.point.baseline]
+        )
+        evidence[point.id] = replace(item, point=point, setback=setback)
+    return summarize(records.plan, evidence, records.stored.units, bandwidth, {})
+
+
 def reduce(results: Results, study: str) -> None:
-    from perflab.analysis.summary import Summary
-    from perflab.analysis.writing import write_tables
+    from perflab.analysis.writing import write_table
     from perflab.sampling.records import Records
 
     records = Records.read(results, study)
@@ -126,23 +139,33 @@ def reduce(results: Results, study: str) -> None:
         for calibration in calibrations
         if calibration.get("machine", machine) == machine
     }
-    write_tables(Summary(records, cores, bandwidth), records.plan, results)
+    write_table(summarized(records, cores, bandwidth), results)
     log.debug(f"{study}: reduced {sum(map(len, records.histories))} launches")
 
 
 def figure(results: Results, study: str, name: str, options: str = "null") -> None:
     """Without `options` from a config, those that the study was reduced with."""
     from perflab.analysis.tables import read_table
-    from perflab.report.figures.drawing import draw
+    from perflab.report.figures.drawing import draw_figure
 
     table, given = read_table(results, study), json.loads(options)
-    paths = [results.figure(study, name, ending) for ending in ("png", "svg")]
-    draw(table, name, table.figures.get(name, {}) if given is None else given, paths)
+    draw_figure(table, results, name, table.figures.get(name, {}) if given is None else given)
     log.debug(f"{study}: drew {name}")
 
 
 def report(results: Results, *studies: str) -> None:
+    from perflab.analysis.tables import read_table
+    from perflab.report.figures.canvas import NothingToShow
+    from perflab.report.figures.drawing import make_figure
     from perflab.report.page import write_report
 
-    write_report(results, studies)
+    tables, names = [read_table(results, study) for study in studies], dict[str, list[str]]()
+    for table in tables:
+        for name, options in table.figures.items():
+            if not results.figure(table.name, name, "svg").exists():
+                continue
+            with suppress(NothingToShow):
+                make_figure(table, name, options)
+                names.setdefault(table.name, []).append(name)
+    write_report(results, tables, names)
     log.debug(f"wrote {results.report}")

@@ -1,1 +1,1 @@
-"""Figures, each made from a summary alone."""
+"""The figures, each of which is made from a StudyTable alone."""

@@ -1,61 +1,48 @@
-"""Every sample by its launch, which shows drift, outliers and what differs from process to process."""
+"""Shows every sample by its launch, which reveals drift, outliers and what differs from process to process."""
 
-import statistics
-
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from perflab.analysis.tables import StudyTable
 from perflab.report import wording
 from perflab.report.figures.arrangement import MAX_PANELS, Options
-from perflab.report.figures.canvas import COLOURS, caption, notice, panels
+from perflab.report.figures.canvas import COLOURS, caption, panels, rows_to_draw
 
-_MAX_SAMPLES = 60  # of a launch: its quantiles stand in for more
+_MAX_SAMPLES = 60  # of a launch; if it has more, so many of its quantiles stand in for them
+_LOOKS = {"sample": (".", "0.6"), "launch median": ("o", COLOURS[0]), "disturbed": ("x", COLOURS[1])}
 
 
 def figure(table: StudyTable, options: Options) -> Figure:
-    metric = options.metric or "wall_time"
-    if not (valid := table.valid(metric)):
-        return notice(f"{table.name}: {table.absence(metric)}")
-    noisiest = sorted(valid, key=lambda row: (row["min"] - row["max"]) / (abs(row["median"]) or 1))[
-        :MAX_PANELS
-    ]
-    rows = {table.point(row): row for row in valid if any(row is other for other in noisiest)}
-    launches: dict[str, dict[tuple[int, bool], list[float]]] = {point: {} for point in rows}
-    for sample in table.samples([*rows.values()]):
-        launch = sample["launch_round"], sample["launch_disturbed"]
-        launches[table.point(sample)].setdefault(launch, []).append(sample["sample_value"])
-    result, grid = panels([*rows], "launch, in order", "", height=2.1)
-    for point, axes in grid.items():
-        row, (divisor, label) = rows[point], wording.axis_label(metric, [rows[point]])
-        dots, marks = [], {False: list[tuple[int, float]](), True: list[tuple[int, float]]()}
-        for place, ((_, disturbed), values) in enumerate(sorted(launches[point].items()), 1):
-            count, ordered = min(len(values), _MAX_SAMPLES), sorted(values)
-            dots += [
-                (place, ordered[k * (len(values) - 1) // (count - 1)] / divisor)
-                for k in range(count * (count > 1))
-            ]
-            marks[disturbed].append((place, statistics.median(values) / divisor))
-        if dots:
-            axes.plot(*zip(*dots, strict=True), ".", color="0.6", markersize=2, rasterized=True)
-        for disturbed, medians in marks.items():
-            if medians:
-                axes.plot(
-                    *zip(*medians, strict=True), "ox"[disturbed], color=COLOURS[disturbed], markersize=4
-                )
-        axes.axhline(row["median"] / divisor, color=COLOURS[0], linewidth=0.8)
-        if row["ci_low"] is not None:
+    valid = rows_to_draw(table, metric := options.metric or "wall_time")
+    by_noise = sorted(valid, key=lambda row: (row.min - row.max) / (abs(row.median) or 1))
+    shown = {row.point_id for row in by_noise[:MAX_PANELS]}
+    rows = [row for row in valid if row.point_id in shown]
+    samples = table.samples[(table.samples["metric"] == metric) & table.samples["point_id"].isin(shown)]
+    result, grid = panels([row.title for row in rows], "launch, in order", "", height=2.1)
+    for row, axes in zip(rows, grid, strict=True):
+        divisor, label = wording.axis_label(table, [row])
+        launches = samples[samples["point_id"] == row.point_id].groupby(["launch_round", "launch_disturbed"])
+        dots: dict[str, list[tuple[int, float]]] = {name: [] for name in _LOOKS}
+        for place, ((_, is_disturbed), launch) in enumerate(launches["sample_value"], 1):
+            values = np.sort(launch.to_numpy()) / divisor
+            if len(values) > 1:
+                picks = np.linspace(0, len(values) - 1, min(len(values), _MAX_SAMPLES)).round().astype(int)
+                dots["sample"] += [(place, value) for value in values[picks]]
+            dots["disturbed" if is_disturbed else "launch median"].append((place, float(np.median(values))))
+        for name, (marker, colour) in _LOOKS.items():
+            if dots[name]:
+                size = {"markersize": 2, "rasterized": True} if name == "sample" else {"markersize": 4}
+                axes.plot(*zip(*dots[name], strict=True), marker, color=colour, **size)
+        axes.axhline(row.median / divisor, color=COLOURS[0], linewidth=0.8)
+        if not np.isnan(row.ci_low):
             axes.axhspan(
-                row["ci_low"] / divisor, row["ci_high"] / divisor, color=COLOURS[0], alpha=0.12, linewidth=0
+                row.ci_low / divisor, row.ci_high / divisor, color=COLOURS[0], alpha=0.12, linewidth=0
             )
         axes.set_ylabel(label.replace("wall time", "time"), fontsize=8)
         axes.ticklabel_format(axis="y", useOffset=False)
         axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-    looks = {"sample": (".", "0.6"), "launch median": ("o", COLOURS[0]), "disturbed": ("x", COLOURS[1])}
-    handles = [
-        Line2D([], [], linestyle="none", marker=marker, color=colour, label=name)
-        for name, (marker, colour) in looks.items()
-    ]
+    handles = [Line2D([], [], linestyle="none", marker=m, color=c, label=n) for n, (m, c) in _LOOKS.items()]
     result.legend(handles=handles, loc="outside right center")
-    which = [f"the {len(rows)} points of {len(valid)} whose launches differ most"] * (len(rows) < len(valid))
-    return caption(result, table, "the band is the median's 95% interval", *which)
+    which = f"the {len(rows)} points of {len(valid)} whose launches differ most" * (len(rows) < len(valid))
+    return caption(result, table, "the band is the median's 95% interval", which)

@@ -1,44 +1,36 @@
-"""How long each thread worked, and how long it waited."""
+"""Shows how long each thread worked, and how long it waited."""
 
 from matplotlib.figure import Figure
 
 from perflab.analysis.tables import StudyTable
 from perflab.report import wording
 from perflab.report.figures.arrangement import MAX_PANELS, Options
-from perflab.report.figures.canvas import COLOURS, caption, notice, panels
+from perflab.report.figures.canvas import COLOURS, NothingToShow, caption, panels
 from perflab.timers.model import THREAD
 
 
 def figure(table: StudyTable, options: Options) -> Figure:
-    times: dict[str, dict[str, dict[int, float]]] = {}
-    for row in (row for row in table.rows if row["metric"].startswith(THREAD)):
-        thread, _, state = row["metric"].removeprefix(THREAD).partition(":")
-        if thread.isdecimal() and state in ("busy", "wait"):
-            times.setdefault(table.point(row), {"busy": {}, "wait": {}})[state][int(thread)] = row["median"]
-    if not times:
-        return notice(f"{table.name}: no point tells the busy and waiting time of its threads.")
-    most = max(len(states["busy"]) for states in times.values())
-    widest = [point for point, states in times.items() if len(states["busy"]) == most]
-    result, grid = panels(widest[:MAX_PANELS], "thread", "")
-    for point, axes in grid.items():
-        busy, wait = (
-            times[point]["busy"],
-            [times[point]["wait"].get(thread, 0.0) for thread in times[point]["busy"]],
-        )
-        divisor, unit = wording.scale(max(busy.values()) + max(wait), "s")
-        working = [seconds / divisor for seconds in busy.values()]
+    # The seconds of each state, by point id and thread.
+    times: dict[str, dict[str, dict[int, float]]] = {"busy": {}, "wait": {}}
+    for metric in (metric for metric in table.metrics if metric.startswith(THREAD)):
+        number, _, state = metric.removeprefix(THREAD).partition(":")
+        for row in table.valid(metric) if number.isdecimal() and state in times else ():
+            times[state].setdefault(row.point_id, {})[int(number)] = row.median
+    if not times["busy"]:
+        raise NothingToShow("No point tells the busy and waiting time of its threads.")
+    most = max(map(len, times["busy"].values()))
+    widest = [row for row in table.valid() if len(times["busy"].get(row.point_id, ())) == most]
+    result, grid = panels([row.title for row in widest[:MAX_PANELS]], "thread", "")
+    for row, axes in zip(widest, grid, strict=False):
+        busy = times["busy"][row.point_id]
+        waits = [times["wait"].get(row.point_id, {}).get(thread, 0.0) for thread in busy]
+        divisor, unit = wording.scale(max(busy.values()) + max(waits), "s")
+        working, waiting = ([seconds / divisor for seconds in some] for some in (busy.values(), waits))
         axes.bar([*busy], working, color=COLOURS[0], label="busy")
-        axes.bar(
-            [*busy],
-            [seconds / divisor for seconds in wait],
-            bottom=working,
-            color=COLOURS[4],
-            label="waiting",
-        )
+        axes.bar([*busy], waiting, bottom=working, color=COLOURS[4], label="waiting")
         axes.set_ylabel(f"{unit} per call")
         axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
         axes.grid(axis="x", visible=False)
     result.legend(*axes.get_legend_handles_labels(), loc="outside right center")
-    return caption(
-        result, table, "medians, of the points with the most threads", left_out=len(widest) - len(grid)
-    )
+    note = "medians, of the points with the most threads"
+    return caption(result, table, note, left_out=len(widest) - len(grid))
