@@ -5,7 +5,7 @@ EXTRAS := mpi,nvtx,peers,dev
 TEST_EXTRAS := cuda
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: setup run test lint bench pins
+.PHONY: setup run quick test lint bench pins
 
 setup: .venv/installed
 
@@ -23,6 +23,9 @@ setup: .venv/installed
 
 run: setup
 	$(BIN)/snakemake --cores all
+
+quick: .venv/installed-for-tests
+	$(BIN)/pytest -m 'not slow'
 
 test: .venv/installed-for-tests
 	$(BIN)/pytest

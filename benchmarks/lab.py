@@ -1,6 +1,6 @@
 """Measures the lab itself: its overheads, its error rates, its scaling and what kills cost it.
 
-Usage: lab.py [overhead] [verdicts] [coverage] [scale] [kills]. Needs gcc.
+Usage: lab.py [start] [dependencies] [flood] [overhead] [verdicts] [coverage] [scale] [kills]. Needs gcc.
 """
 
 import json
@@ -16,9 +16,11 @@ from pathlib import Path
 import numpy as np
 
 import perflab
-from perflab.sampling.records import Records
-from perflab.store.layout import Results
-from perflab.store.store import Launch, Writer
+from perflab import lab
+from perflab.files import digest
+from perflab.prepare.keys import point_parts
+from perflab.store.launch import Header, Launch
+from perflab.store.writing import Writer
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from bench import Bench
@@ -40,7 +42,7 @@ int main(int argc, char **argv) {
 
 def seconds_per_launch(bench):
     """From the start of the first launch to that of the last, so with all that lies between them."""
-    launches = bench.stored()
+    launches = [launch for launch in bench.stored() if launch["round"] > 1]  # the first has the observed ones
     return (launches[-1]["started"] - launches[0]["started"]) / (len(launches) - 1)
 
 
@@ -108,15 +110,28 @@ def coverage(new):
         print(f"coverage, {name}: {' '.join(f'{share:.1%}' for share in shares)}")
 
 
-def fill_store(results):
-    records = Records.read(results, "s")
-    with closing(Writer(results.store("s"), records.stored, records.keys, {})) as writer:
-        for number in range(1, 7):
-            for index, key in enumerate(records.keys):
+def fill_store(bench):
+    """Gives every point six launches, in the context of one real launch."""
+    plan, results = lab.plan(bench.definition), bench.results
+    first = lab.measure(lab.prepare(plan.select([plan.points[0].id]), results), results)
+    context = next(iter(first.contexts.values()))
+    with closing(Writer(results.store("s"), Header("made up", "", {}))) as writer:
+        for number in range(101, 107):
+            for point in plan.points:
                 samples = {name: [random.gauss(1, 0.001)] for name in ("wall_time", "cpu_time", "max_rss")}
+                parts = point_parts(point, plan)
                 writer.add_launch(
-                    Launch(samples=samples, round=number), key, records.parts(index), ends_round=True
+                    Launch(samples=samples, round=number), (digest(parts), parts), context, (), True
                 )
+
+
+def timed_run(bench, *words):
+    """Returns what a command printed, its seconds and its peak memory in GiB."""
+    start = time.perf_counter()
+    with bench.start(*words or ("perflab", "run", "study.yaml")) as process:
+        output = process.stdout.read()
+        peak = os.wait4(process.pid, 0)[2].ru_maxrss
+    return output, time.perf_counter() - start, peak / 2**20
 
 
 def scale(new):
@@ -124,21 +139,55 @@ def scale(new):
     for hundreds in (50, 500):
         bench = new()
         grid = f"{{a: {list(range(hundreds))}, b: {list(range(100))}, threads: [1, 2]}}"
-        bench.study(f"command: /bin/true {{a}} {{b}}\ngrid: {grid}\nbaseline: {{b: 0}}", sampling="")
-        bench.run("results/s/prepared.json")
+        bench.study(
+            f"command: /bin/true {{a}} {{b}}\ngrid: {grid}\nbaseline: {{b: 0}}", "sampling: {max_launches: 6}"
+        )
         if (filler := os.fork()) == 0:  # so that its memory does not count for the run
-            fill_store(Results(bench.results.root))
+            fill_store(bench)
             os._exit(0)
         os.waitpid(filler, 0)
-        bench.results.plan("s").unlink()
-        start = time.perf_counter()
-        with bench.start("perflab", "run", "study.yaml") as lab:
-            output = lab.stdout.read()
-            peak = os.wait4(lab.pid, 0)[2].ru_maxrss
+        output, seconds, peak = timed_run(bench)
         assert (
             "nothing to measure" in output and len(perflab.load(bench.results.root, "s")) == 600 * hundreds
         ), output
-        print(f"{200 * hundreds} points: {time.perf_counter() - start:.0f} s, {peak / 2**20:.2f} GiB")
+        print(f"{200 * hundreds} points: {seconds:.0f} s, {peak:.2f} GiB; again: {timed_run(bench)[1]:.1f} s")
+
+
+def start(new):
+    """A study of two points beside a workflow of one rule, in turns."""
+    ours, theirs = [], []
+    for _ in range(7):
+        bench, bare = new(), new()
+        bench.study("command: sleep {t}\ngrid: {t: [0.1, 0.11]}")
+        bare.write("Snakefile", 'rule a:\n    output: "x"\n    shell: "touch {output}"\n')
+        ours.append(timed_run(bench)[1])
+        theirs.append(timed_run(bare, "snakemake", "--cores", 2)[1])
+        assert bench.results.report.exists() and (bare.folder / "x").exists()
+    print(
+        f"two points, 0.84 s of launches: {np.median(ours):.2f} s; one touch rule: {np.median(theirs):.2f} s"
+    )
+
+
+def dependencies(new):
+    """What it costs to find that nothing has changed. The large input is a sparse file."""
+    bench = new()
+    for number in range(5000):
+        bench.write(f"parts/{number}.txt", f"{number}\n" * 1000)
+    os.truncate(bench.write("large.bin", ""), 10 * 10**9)
+    bench.study("command: cat parts/* | head -c 1G > /dev/null; head -c 1 large.bin\nshell: true")
+    first, again = timed_run(bench), [timed_run(bench) for _ in range(5)]
+    assert all("Nothing to be done" in output for output, _, _ in again), first[0]
+    print(f"5,000 files and 10 GB: {first[1]:.0f} s, and then {np.median([run[1] for run in again]):.2f} s")
+
+
+def flood(new):
+    for metrics in ("", "metrics: {t: {regex: 't=(.)'}}"):
+        bench = new()
+        bench.study(f"command: yes | head -c 1000000000; echo t=1\nshell: true\n{metrics}")
+        peak = timed_run(bench, "perflab", "run", "study.yaml", "results/s/measured.json")[2]
+        bench.run()
+        seconds = bench.summary()["median"][0]
+        print(f"1 GB of output, {'with' if metrics else 'without'} a regex: {seconds:.2f} s, {peak:.2f} GiB")
 
 
 def kills(new):
@@ -147,12 +196,12 @@ def kills(new):
     study = "command: ./work.sh {n}\ngrid: {n: [1, 2, 3, 4]}\nbaseline: {n: 1}"
     bench.study(study, "sampling: {min_launches: 700, max_launches: 700, warmup: 0}")
     for number in range(50):
-        stored = len(bench.stored())
-        with bench.start("perflab", "run", "study.yaml", start_new_session=True) as lab:
+        stored = len(bench.stored(observed=True))
+        with bench.start("perflab", "run", "study.yaml", start_new_session=True) as process:
             time.sleep(random.uniform(0.5, 4))
-            (os.killpg if number % 2 else os.kill)(lab.pid, signal.SIGKILL)
-            lab.communicate()
-        missing = sum(bench.launched().values()) - (len(bench.stored()) - stored)
+            (os.killpg if number % 2 else os.kill)(process.pid, signal.SIGKILL)
+            process.communicate()
+        missing = sum(bench.launched().values()) - (len(bench.stored(observed=True)) - stored)
         assert missing in (0, 1), missing
         in_flight += missing
     kept = json.dumps(bench.stored())
@@ -167,5 +216,14 @@ def kills(new):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         numbers = iter(range(10**6))
-        for name in sys.argv[1:] or ["overhead", "verdicts", "coverage", "scale", "kills"]:
+        for name in sys.argv[1:] or [
+            "start",
+            "dependencies",
+            "flood",
+            "overhead",
+            "verdicts",
+            "coverage",
+            "scale",
+            "kills",
+        ]:
             globals()[name](lambda: Bench(Path(folder, str(next(numbers)))))

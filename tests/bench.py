@@ -1,4 +1,4 @@
-"""A folder in which a test writes studies and runs them, through Snakemake or through the same steps directly."""
+"""A folder in which a test writes studies and runs them, through Snakemake or in this process."""
 
 import json
 import os
@@ -14,13 +14,19 @@ import pandas as pd
 import pytest
 
 import perflab
-from perflab.launch import invocation, load
+from perflab import lab
+from perflab.analysis.tables import read_table
+from perflab.files import write_json
+from perflab.hardware.record import detect
+from perflab.launch import load
+from perflab.report.figures.drawing import draw_figures
+from perflab.report.page import write_report
 from perflab.store.layout import Results
-from perflab.workflow import steps
+from perflab.study.config import read_config
 
 ROOT = Path(__file__).parent.parent
 two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
-THREE = "sampling: {min_launches: 3, max_launches: 3, warmup: 0}"
+THREE = "sampling: {min_launches: 3, max_launches: 3}"  # and a warm-up, which is observed
 
 
 def until(condition, seconds=60):
@@ -70,18 +76,34 @@ class Bench:
         log.unlink(missing_ok=True)
         return Counter(lines)
 
+    @property
+    def definition(self):
+        return read_config(self.config)[1][0]
+
     def measure(self, cores=2, judge_load=False):
-        """Runs the steps in this process. Counts of launches must not depend on what else the machine does."""
-        invocation.find_program.cache_clear()
-        quiet = {} if judge_load else {"TOLERATED": 1e9, "WINDOW": 0.02}
+        """Runs the study in this process. Counts of launches must not depend on what else the machine does."""
+        quiet = {} if judge_load else {"TOLERATED": 1e9, "WINDOW": 0.0}
+        if self.definition.study.kernel:
+            write_json(
+                self.results.calibration(), {"bandwidth": {"1": 1e10}, "cores": 99, "machine": detect()}
+            )
         with mock.patch.dict(vars(load), quiet):
-            steps.detect(self.results)
-            self.results.calibration().write_text('{"bandwidth": {"1": 1e10}}')
-            steps.plan(self.results, "s", str(self.config))
-            steps.prepare(self.results, "s", str(cores), "")
-            steps.measure(self.results, "s", str(cores))
-            steps.reduce(self.results, "s")
+            lab.run(self.definition, self.results, cores=cores)
         return self.summary()
+
+    def report(self, *figures):
+        """Draws these figures, or else the study's own, and writes the report."""
+        table = read_table(self.results, "s")
+        drawn = draw_figures(table, self.results, {name: {} for name in figures} or table.figures)
+        write_report(self.results, [table], {"s": drawn})
+        return drawn
+
+    def launches_after(self, change=lambda: None):
+        """Returns how many launches are stored when the study is measured after a change."""
+        before = len(self.stored())
+        change()
+        self.measure()
+        return len(self.stored()) - before
 
     def summary(self, metric="wall_time", study="s"):
         table = perflab.load(self.results.root, study)
@@ -94,10 +116,14 @@ class Bench:
         rates, times = (firsts[firsts.metric == name].sample_value.to_numpy() for name in (rate, "wall_time"))
         return pytest.approx(list(rates * times))
 
-    def stored(self, study="s"):
+    def stored(self, study="s", observed=False):
+        """Returns the lines of the store's launches. Those that were only observed and went well are left out."""
         files = sorted(self.results.store(study).glob("*.jsonl"))
         lines = (line for path in files for line in path.read_text().splitlines(keepends=True))
-        return [record for record in (json.loads(x) for x in lines if x.endswith("\n")) if "point" in record]
+        records = (
+            record for record in (json.loads(x) for x in lines if x.endswith("\n")) if "point" in record
+        )
+        return [r for r in records if observed or r["kind"] == "timed" or r["status"] != "ok"]
 
     def start(self, *words, **options):
         command = [Path(sys.executable).with_name(words[0]), *map(str, words[1:])]

@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -31,3 +32,13 @@ def conformance():
     if not (folder := os.environ.get("PERFLAB_CONFORMANCE_DIR")):
         pytest.skip("PERFLAB_CONFORMANCE_DIR does not name the recordings of real machines and programs")
     return Path(folder)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where all tools are meant to be installed, a test may skip only for want of a GPU or of the recordings."""
+    report = yield
+    is_excused = report.skipped and re.search("GPU|PERFLAB_CONFORMANCE_DIR", str(report.longrepr))
+    if report.skipped and not is_excused and os.environ.get("PERFLAB_REQUIRE_TOOLS"):
+        report.outcome, report.longrepr = "failed", f"{report.longrepr[2]}, but PERFLAB_REQUIRE_TOOLS is set"
+    return report

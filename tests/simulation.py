@@ -1,38 +1,41 @@
 """The real rounds, stopping rule, store and summary, on launches that take no time."""
 
 import random
+from contextlib import closing
 from unittest import mock
 
-from perflab.hardware.record import detect
-from perflab.plan.plan import make_plan
-from perflab.prepare.builds import Build
-from perflab.prepare.prepare import Prepared, Setup
+from perflab import lab
+from perflab.analysis.summary import summarize
 from perflab.sampling.records import Records
-from perflab.sampling.rounds import run_rounds
+from perflab.sampling.rounds import Made, Rounds
 from perflab.sampling.stopping import WHOLE
-from perflab.store.store import Launch, Writer
-from perflab.study.config import read_config
-from perflab.workflow.steps import summarized
+from perflab.store.context import Context, Dependencies
+from perflab.store.launch import Header, Launch
+from perflab.store.writing import Writer
+
+CONTEXT = Context({}, Dependencies())
 
 
 def records_of(bench):
-    plan = make_plan(read_config(bench.config)[1][0], {"": detect()})
-    prepared = Prepared({"": Setup({"files": {}}, Build(""), {}, {})}, [""] * len(plan.points), {})
-    return Records(plan, prepared, bench.results.store("s"))
+    return Records(
+        lab.plan(bench.definition), bench.results.store("s"), bench.results.kept("s"), lambda *_: True, {}
+    )
 
 
 def simulate(bench, seconds, shard=WHOLE, seed=0):
     """`seconds` gives a launch's time, or the Launch itself, from its point's labels."""
     records = records_of(bench)
-    writer = Writer(bench.results.store("s"), records.stored, records.keys, {}, "shared" * (shard != WHOLE))
+    run = f"{seed} {len(records.stored.runs)}" if shard == WHOLE else "shared"
 
-    def launching(index, _):
-        made = seconds(records.plan.points[index].labels)
-        return made if isinstance(made, Launch) else Launch(samples={"wall_time": [float(made)]}), {}
+    def launching(record):
+        made = seconds(record.point.labels)
+        yield Made(
+            made if isinstance(made, Launch) else Launch(samples={"wall_time": [float(made)]}), CONTEXT
+        )
 
-    try:
-        with mock.patch("secrets.randbits", random.Random(f"{writer.run} {shard.index} {seed}").getrandbits):
-            run_rounds(records, 99, writer, launching, lambda: None, shard)
-    finally:
-        writer.close()
-    return summarized(records_of(bench), 2, {}).summary.to_dict("records")
+    with (
+        closing(Writer(bench.results.store("s"), Header(run, "plan", {}))) as writer,
+        mock.patch("secrets.randbits", random.Random(f"{run} {shard}").getrandbits),
+    ):
+        Rounds(records, writer, launching, shard).run()
+    return summarize(records.plan, records_of(bench).final_evidence(), {}, {}, {}).summary.to_dict("records")

@@ -10,9 +10,9 @@ from unittest import mock
 from perflab.analysis.summary import summarize
 from perflab.hardware.processor import this_machine
 from perflab.hardware.record import detect
-from perflab.plan.plan import make_plan
-from perflab.sampling.evidence import weigh
-from perflab.store.store import Launch
+from perflab.plan.planning import make_plan
+from perflab.sampling.evidence import assess
+from perflab.store.launch import Launch
 from perflab.study.config import read_config
 
 # Six launches with these factors have the median 1 and the interval [0.99, 1.01].
@@ -48,17 +48,11 @@ def launch_of(made):
 
 def evidence_of(plan, launch, rounds=6):
     """Calls `launch` with the number of each round, from 0, and each point's values by name."""
-    histories = [
-        [replace(launch_of(launch(n, **_typed(point.labels))), round=n) for n in range(rounds)]
+    histories = {
+        point.id: [replace(launch_of(launch(n, **_typed(point.labels))), round=n) for n in range(rounds)]
         for point in plan.points
-    ]
-    ids = dict(enumerate(point.id for point in plan.points))
-    evidence = {}
-    for item in weigh(plan, histories, None):
-        links = {name: getattr(item.point, name) for name in ("scaling_base", "baseline")}
-        point = replace(item.point, **{name: ids.get(link, link) for name, link in links.items()})
-        evidence[point.id] = replace(item, point=point)
-    return evidence
+    }
+    return assess(plan, histories, None)
 
 
 def _typed(labels):

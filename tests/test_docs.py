@@ -12,6 +12,7 @@ PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")), ROOT / "config/REA
 
 
 @pytest.mark.parametrize("page", ["histogram.md", "stencil.md", "timers.md"])
+@pytest.mark.slow
 def test_the_python_of_a_page_runs(page, tmp_path):
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
     (tmp_path / "page.py").write_text(code)
@@ -20,6 +21,7 @@ def test_the_python_of_a_page_runs(page, tmp_path):
 
 @two_cores
 @pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+@pytest.mark.slow
 def test_the_tutorial_runs(bench):
     for language, text in re.findall(
         r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL

@@ -33,7 +33,7 @@ def test_a_secret_is_replaced_by_the_name_of_its_variable(name, value, printed):
     "study",
     [
         "function: f.py:f",
-        "command: sh -c 'echo $API_TOKEN; exit 1'",
+        "command: sh -c 'cat $API_TOKEN'",
         "command: printenv API_TOKEN\nmetrics: {t: {regex: '.+'}}",
         "command: printenv API_TOKEN\ncheck: {regex: '.+', expected: 1}",
         "build: sh -c 'echo error $API_TOKEN; exit 1'\ncommand: 'true'",
@@ -65,6 +65,7 @@ def test_a_studys_secret_reaches_the_launch_and_its_key_but_no_file(bench, secre
     assert len({(launch["point"], launch["context"]) for launch in bench.stored()}) == 2
 
 
+@pytest.mark.slow
 def test_an_exported_thread_count_reaches_the_program_through_snakemake(bench, monkeypatch):
     bench.write("prog", '#!/bin/sh\necho "$OMP_NUM_THREADS,$MKL_NUM_THREADS,$OMP_PLACES" >> launched.log')
     bench.study("command: ./prog")
@@ -82,7 +83,7 @@ def test_the_axis_threads_overrules_it_and_ranks_ask(bench, monkeypatch):
     for count in ("5", "7"):
         monkeypatch.setenv("OMP_NUM_THREADS", count)
         bench.measure()
-    assert bench.launched() == {"1": 3}
+    assert bench.launched() == {"1": 4}
     bench.study("command: ./prog\ngrid: {ranks: [1]}")
     with pytest.raises(LabError, match="OMP_NUM_THREADS=7 is exported"):
         bench.measure()

@@ -7,6 +7,7 @@ import pytest
 from bench import ROOT, two_cores
 
 GOOD = {"ok", "unconverged"}
+pytestmark = pytest.mark.slow
 
 
 def example(bench, name, *programs):

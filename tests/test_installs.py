@@ -27,6 +27,7 @@ def test_every_package_is_pinned_to_its_build_and_as_for_measuring(path):
 
 @two_cores
 @pytest.mark.skipif(not shutil.which("conda"), reason="needs conda")
+@pytest.mark.slow
 def test_under_conda_the_workers_run_the_environments_python_and_numba(bench):
     bench.as_checkout()
     words = (
@@ -58,6 +59,7 @@ def test_under_conda_the_workers_run_the_environments_python_and_numba(bench):
     assert bench.summary().launches[0] >= 3 and ".snakemake/conda" in bench.stored()[0]["answers"][0]["text"]
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_the_starter_and_a_built_in_study_and_stays_untouched(bench, tmp_path):
     """Its dependencies are borrowed from this environment, in which the checkout comes after it on the path."""
     pip = [sys.executable, "-m", "pip", "--quiet"]

@@ -14,6 +14,7 @@ from perflab.hardware.record import detect
 
 QUICK = "--seconds-between-status-checks", 1, "--slurm-init-seconds-before-status-checks", 1
 pytestmark = [
+    pytest.mark.slow,
     two_cores,
     pytest.mark.skipif(not shutil.which("srun") or os.geteuid(), reason="needs Slurm and root"),
 ]
@@ -105,6 +106,7 @@ def test_the_smoke_config_runs_under_the_profile_and_then_needs_no_job(bench, cl
 def test_a_node_of_another_class_than_the_recorded_one_measures_nothing(bench, cluster):
     bench.study("command: 'true'")
     record = detect() | {"request": {"slurm": {}}, "l2": 1}
+    bench.write("results/machine.request.txt", "")
     bench.write("results/machine.json", json.dumps(record))
     assert (
         "differs in l2" in bench.run("--profile", "slurm", *QUICK, env=cluster, expect=1)
@@ -142,6 +144,17 @@ def test_points_span_nodes_and_node_types_have_their_own_records(bench, cluster)
     assert {request.get("constraint") for request in requests} == {"typeA", "typeB", None}
 
 
+def test_a_file_that_only_a_rank_on_another_node_reads_measures_again(bench, cluster):
+    bench.write("read.sh", "#!/bin/sh\ncat $SLURMD_NODENAME.txt\n")
+    bench.study("command: ./read.sh\nparams: {nodes: 2, ranks: 2}", "sampling: {max_launches: 1}")
+    for name in ("n1.txt", "n2.txt"):
+        bench.write(name, "1")
+    bench.run("results/s/summary.csv", "--profile", "slurm", *QUICK, env=cluster)
+    assert "1 done" in bench.call("perflab", "status", "study.yaml")
+    bench.write("n2.txt", "2")
+    assert "s is due: n2.txt changed" in bench.run("-n", "--profile", "slurm", env=cluster)
+
+
 def test_cancelled_shards_lose_only_the_launch_in_progress(bench, cluster):
     bench.write(
         "slow.sh",
@@ -152,12 +165,12 @@ def test_cancelled_shards_lose_only_the_launch_in_progress(bench, cluster):
         until(lambda: (bench.folder / "stuck").exists() or run.poll() is not None, 180)
         subprocess.run(["scancel", *queue(cluster, "--format=%i")], env=cluster, check=True)
         assert "CANCELLED" in run.communicate(timeout=180)[0] and run.returncode == 1
-    assert [launch["status"] for launch in bench.stored()] == ["ok"] * 3
+    assert [launch["status"] for launch in bench.stored(observed=True)] == ["ok"] * 3
     bench.write("go", "")
     bench.run("--profile", "slurm", *QUICK, env=cluster)
     rounds = [launch["round"] for launch in bench.stored() if not launch["disturbed"]]
     assert (
-        len(bench.stored()) == len((bench.folder / "done.log").read_text())
+        len(bench.stored(observed=True)) == len((bench.folder / "done.log").read_text())
         and bench.summary().failed_launches[0] == 0
     )
     assert len({*rounds}) == len(rounds) <= 8 <= len(bench.stored())

@@ -6,6 +6,7 @@ import os
 
 TYPE_CHECKING = False  # importing `typing` would double the start-up of every helper process
 if TYPE_CHECKING:
+    from perflab.analysis.launches import launches
     from perflab.analysis.tables import load
     from perflab.case import Case, Findings, Profile, Rate, Skip
     from perflab.declaration import DefaultFigure, Kernel, Quantity, Roofline
@@ -21,6 +22,7 @@ __all__ = [
     "Rate",
     "Roofline",
     "Skip",
+    "launches",
     "load",
     "region",
     "section",
@@ -30,6 +32,7 @@ __version__ = "0.2.0"
 _HOMES = {
     **dict.fromkeys(["Case", "Findings", "Profile", "Rate", "Skip"], "case"),
     **dict.fromkeys(["DefaultFigure", "Kernel", "Quantity", "Roofline"], "declaration"),
+    "launches": "analysis.launches",
     "load": "analysis.tables",
     "region": "timers",
     "section": "timers",

@@ -66,7 +66,6 @@ class Kernel:
     figures: the figures that its studies get besides the usual ones.
     assembly: the `module:name` of a function that returns the machine code of a variant as text.
     mpi_values: the values, by parameter, that need MPI even on one rank.
-    path_parameters: the parameters that may name a folder of inputs, whose change measures again.
     roofline: how its speed is held against the memory bandwidth.
     bandwidth_metric: the metric that is the machine's memory bandwidth, if the kernel measures that.
     sets_own_threads: whether it ignores thread variables on import, so that all points can share one import.
@@ -81,7 +80,6 @@ class Kernel:
     figures: tuple[DefaultFigure, ...] = ()
     assembly: str | None = None
     mpi_values: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    path_parameters: tuple[str, ...] = ()
     roofline: Roofline | None = None
     bandwidth_metric: str | None = None
     sets_own_threads: bool = False

@@ -30,6 +30,14 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
+def read_if_there(path: Path) -> dict[str, Any]:
+    """Returns the mapping in a JSON file, or an empty one if the file is missing or damaged."""
+    try:
+        return dict(read_json(path))
+    except (OSError, ValueError):
+        return {}
+
+
 def digest(value: object) -> str:
     """A short name for anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
@@ -44,6 +52,6 @@ def stamp(path: str | Path) -> list[int] | None:
     """Changes whenever the file does, even if its modification time is put back; None if it is absent."""
     try:
         status = os.stat(path)
-    except (OSError, ValueError):  # any word of a command is tried as a path
+    except OSError:
         return None
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]

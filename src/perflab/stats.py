@@ -5,8 +5,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scipy.special import bdtr, stdtr, stdtrit
-
 CONFIDENCE = 0.95
 # Stopping as soon as an interval is narrow costs it coverage, which this pays for. Six launches still reach it.
 _MEDIAN_CONFIDENCE = 0.968
@@ -26,16 +24,21 @@ def median(values: Sequence[float]) -> float:
 
 @functools.cache
 def _t(freedom: float) -> float:
+    from scipy.special import stdtrit  # only now, as SciPy takes longer to load than a small study to measure
+
     return float(stdtrit(freedom, (1 + CONFIDENCE) / 2))
 
 
 @functools.cache
 def _outside(count: int) -> int:
     """How many values at each end lie outside the median's interval; -1 if even all of them are too few."""
-    skipped = max(-1, int(count / 2 - math.sqrt(count)) - 3)
-    while 2 * bdtr(skipped + 1, count, 0.5) <= 1 - _MEDIAN_CONFIDENCE:
-        skipped += 1
-    return skipped
+    tail = 0.0
+    for skipped in range(count):
+        ways = math.lgamma(count + 1) - math.lgamma(skipped + 1) - math.lgamma(count - skipped + 1)
+        tail += math.exp(ways - count * math.log(2))
+        if 2 * tail > 1 - _MEDIAN_CONFIDENCE:
+            return skipped - 1
+    return -1
 
 
 def median_interval(values: Sequence[float]) -> tuple[float, float] | None:
@@ -122,6 +125,8 @@ class Ratio:
     @property
     def p_value(self) -> float:
         """Of there being no difference beyond drift."""
+        from scipy.special import stdtr
+
         excess = abs(self.centre) - self.drift
         if excess <= 0 or self.error == 0:
             return float(excess <= 0)

@@ -46,6 +46,7 @@ def test_a_large_but_noisy_change_is_inconclusive_with_its_interval(bench, capsy
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_a_point_that_broke_is_a_regression_in_every_format(bench):
     old, new = measured(bench, "old", "echo t=10"), measured(bench, "new", "exit 1")
     assert "worse" in bench.call("perflab", "compare", old, new, expect=1)
@@ -68,11 +69,13 @@ def test_rerun_interleaves_the_two_kept_builds(bench, capsys):
     worse, rows = verdicts(capsys, *folders, rerun=True)
     assert worse and float(rows["t"]["ratio"]) == pytest.approx(1.04)
     lines = (bench.folder / "launched.log").read_text().split()
-    assert all({*lines[k : k + 2]} == {"old", "new"} for k in (0, 2, 4))
+    assert all(
+        {*lines[k : k + 2]} == {"old", "new"} for k in (4, 6)
+    )  # after the first round, with its warm-ups
 
 
 def test_rerun_refuses_a_script_that_was_not_kept(bench, capsys):
-    with pytest.raises(LabError, match=r"say\.sh has changed"):
+    with pytest.raises(LabError, match=r"say\.sh changed since"):
         verdicts(capsys, measured(bench, "old", "echo t=1"), measured(bench, "new", "echo t=2"), rerun=True)
 
 
@@ -109,6 +112,7 @@ def test_runs_that_cannot_be_judged_do_not_pass(bench, studies, message):
         print_comparison(*pair(bench, *studies), "csv", False, "300%" if "m:" not in studies[0] else "100%")
 
 
+@pytest.mark.slow
 @pytest.mark.slow
 def test_an_unfinished_run_does_not_pass(bench):
     old = shutil.copytree(measured(bench, "results", "echo t=1"), bench.folder / "old")

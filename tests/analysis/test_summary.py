@@ -5,7 +5,7 @@ import pytest
 from tables import SPREAD, evidence_of, plan_of, table_of
 
 from perflab.analysis.summary import summarize
-from perflab.store.store import VALUE, Launch
+from perflab.store.launch import VALUE, Launch
 from perflab.study.names import point_id
 
 DOCUMENTED = (
@@ -139,3 +139,12 @@ def test_a_kernels_declaration_says_which_of_its_rates_have_a_speedup():
     assert table.rows("mlups")[1].speedup == pytest.approx(2) and math.isnan(
         table.rows("mlups_per_core")[1].speedup
     )
+
+
+def test_a_study_that_is_reduced_in_batches_has_the_same_tables(monkeypatch):
+    study, launch = "command: x\ngrid: {threads: [1, 2, 3, 4, 5]}", lambda n, threads: SPREAD[n] / threads
+    whole = table_of(study, launch)
+    for module in ("summary", "samples"):
+        monkeypatch.setattr(f"perflab.analysis.{module}._BATCH", 2)
+    batched = table_of(study, launch)
+    assert batched.summary.equals(whole.summary) and batched.samples.equals(whole.samples)

@@ -8,8 +8,8 @@ import perflab
 from perflab.analysis.tables import read_table
 from perflab.analysis.writing import write_table
 from perflab.errors import LabError
+from perflab.store.launch import Launch
 from perflab.store.layout import Results
-from perflab.store.store import Launch
 
 
 def written(folder, study, launch=lambda n, **_: SPREAD[n]):
@@ -21,7 +21,7 @@ def written(folder, study, launch=lambda n, **_: SPREAD[n]):
 @pytest.mark.parametrize("grid", ["{}", "{threads: [1, 2], size: [0.1, 2.5], version: [3.10, 3.9]}"])
 def test_a_table_is_read_as_it_was_written(tmp_path, grid, status):
     found = {"subject": "x", "resolution": 8, "profiles": [], "picture": [[[1.0, 2.0]]]}
-    launch = Launch(status, samples={"wall_time": [2.0], "own:r": [1.0]}, exhibit=found)
+    launch = Launch(status, samples={"wall_time": [2.0], "own:r": [1.0]}, findings=found)
     table, results = written(tmp_path, f"command: x\ngrid: {grid}", lambda n, **_: launch)
     again = read_table(results, "s")
     pd.testing.assert_frame_equal(again.summary, table.summary)

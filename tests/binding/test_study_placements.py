@@ -55,5 +55,5 @@ def test_each_rank_of_a_cuda_point_sees_a_gpu_of_its_own_and_too_many_ranks_are_
     bench.study("command: ./gpu.sh {ranks}\nparams: {device: cuda}\ngrid: {ranks: [1, 2, 3]}")
     with mock.patch("perflab.hardware.record.this_machine", lambda: real._replace(gpus=gpus)):
         summary = bench.measure(cores=3)
-    assert bench.launched() == {"1 0 PCI_BUS_ID": 3, "2 0 PCI_BUS_ID": 3, "2 1 PCI_BUS_ID": 3}
+    assert bench.launched() == {"1 0 PCI_BUS_ID": 4, "2 0 PCI_BUS_ID": 4, "2 1 PCI_BUS_ID": 4}
     assert summary.status[2] == "skipped" and "needs 3 GPUs" in summary.reason[2]

@@ -61,7 +61,7 @@ def python(code, **options):
 @pytest.mark.parametrize("kernel", BUILT_IN.values(), ids=list(BUILT_IN))
 def test_a_declaration_agrees_with_its_function(kernel):
     assert kernel.parameters == tuple(inspect.signature(pkgutil.resolve_name(kernel.function)).parameters)
-    named = {*kernel.mpi_values, *kernel.path_parameters, *(figure.parameter for figure in kernel.figures)}
+    named = {*kernel.mpi_values, *(figure.parameter for figure in kernel.figures)}
     assert named | {quantity.x for quantity in kernel.metrics.values()} <= {"", *kernel.parameters}
     assert {figure.kind for figure in kernel.figures} <= {*KINDS}
     assert not kernel.assembly or callable(pkgutil.resolve_name(kernel.assembly))

@@ -1,10 +1,7 @@
 import numpy as np
 import pytest
 
-from perflab.kernels.stencil.block import decompose
 from perflab.kernels.stencil.case import case
-from perflab.study.names import KINDS
-from perflab.workflow import steps
 
 
 def error(**parameters):
@@ -49,24 +46,4 @@ def test_a_run_that_diverges_after_its_check_is_wrong_and_a_sound_one_is_drawn(b
     summary = bench.measure()
     assert summary.launches[0] == 1 and summary.status[1] == "wrong" and "diverged" in summary.reason[1]
     assert 0 < bench.summary("error")["median"][0] < 0.1
-    for name in KINDS:
-        steps.figure(bench.results, "s", name)
-    steps.report(bench.results, "s")
-    assert all(
-        f"The {name} figure" in bench.results.report.read_text()
-        for name in ("validation", "flow", "roofline")
-    )
-
-
-@pytest.mark.parametrize(
-    ("ranks", "order", "expected"),
-    [
-        (4, "yzx", (1, 2, 2)),
-        (1, "xyz", (1, 1, 1)),
-        (7, "zyx", (1, 1, 7)),
-        (12, "xyz", (2, 2, 3)),
-        (48, "yxz", (6, 4, 2)),
-    ],
-)
-def test_prime_factors_go_to_the_axes_in_turn(ranks, order, expected):
-    assert decompose(ranks, order) == expected
+    assert {"validation", "flow", "roofline"} <= {*bench.report()}

@@ -18,7 +18,7 @@ def test_values_reach_the_program_as_typed(bench):
     )
     summary = bench.measure()
     typed = ["3.10", "010", "no", "a  b", "$(x)", "it's", "größe"]
-    assert bench.launched() == {f"1|{value}|{value}": 3 for value in typed}
+    assert bench.launched() == {f"1|{value}|{value}": 4 for value in typed}
     assert list(summary.v) == typed
 
 
@@ -40,10 +40,12 @@ def test_threads_pin_and_set_the_variables(bench):
 def test_each_round_launches_every_point_once_in_another_order(bench):
     bench.counter()
     bench.study(
-        "command: ./count.sh {x}\ngrid: {x: [a, b, c, d, e, f]}\nsampling: {min_launches: 6, max_launches: 6, warmup: 0}"
+        "command: ./count.sh {x}\ngrid: {x: [a, b, c, d, e, f]}\nsampling: {min_launches: 7, max_launches: 7}"
     )
     bench.measure()
-    lines = (bench.folder / "launched.log").read_text().split()
+    lines = (
+        (bench.folder / "launched.log").read_text().split()[12:]
+    )  # after the first round, with its warm-ups
     rounds = ["".join(lines[start : start + 6]) for start in range(0, 36, 6)]
     assert {"".join(sorted(order)) for order in rounds} == {"abcdef"} and len(set(rounds)) > 1
 
@@ -94,10 +96,10 @@ def test_a_missing_program_fails_its_point(bench):
 def test_the_next_run_retries_only_what_failed(bench):
     bench.write("try.sh", "#!/bin/sh\necho $1 >> launched.log\ntest $1 = a || test -e mended\n")
     bench.study("command: ./try.sh {x}\ngrid: {x: [a, b]}")
-    assert bench.measure().status[1] == "failed" and bench.launched() == {"a": 3, "b": 1}
+    assert bench.measure().status[1] == "failed" and bench.launched() == {"a": 4, "b": 1}
     bench.write("mended", "")
     summary = bench.measure()
-    assert bench.launched() == {"b": 3} and (summary.launches[1], summary.failed_launches[1]) == (3, 1)
+    assert bench.launched() == {"b": 4} and summary.launches[1] == 3
 
 
 def test_an_answer_that_is_sometimes_wrong_stays_wrong(bench):

@@ -14,7 +14,7 @@ def test_imports_are_paid_once_a_round_and_each_launch_is_a_process(bench):
     bench.study("function: f.py:f\ngrid: {x: [1, 2, 3, 4], unused: [a]}")
     bench.measure()
     notes = bench.launched()
-    assert notes.pop("import") == 3 and len(notes) == 12
+    assert notes.pop("import") == 3 + 1 and len(notes) == 4 * (3 + 1)  # one of each is observed
 
 
 def test_only_run_is_timed_and_a_clock_can_replace_the_wall(bench):

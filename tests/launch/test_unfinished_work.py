@@ -13,7 +13,7 @@ from bench import is_running
 
 from perflab import Case
 from perflab.errors import LabError
-from perflab.launch import launcher
+from perflab.launch import workloads
 from perflab.launch.child import timing
 from perflab.study.template import arguments
 
@@ -60,20 +60,22 @@ def test_work_in_the_background_is_timed(bench, study):
 
 @pytest.mark.parametrize("daemons", [False, True])
 def test_a_process_that_stays_fails_the_launch_unless_it_is_a_daemon(bench, monkeypatch, daemons):
-    monkeypatch.setattr(launcher, "LINGER", 0.1)
+    monkeypatch.setattr(workloads, "LINGER", 0.1)
     bench.study(f"command: sh -c 'sleep 300 & echo $! > pid'\ndaemons: {daemons}", ONCE)
     assert ("sleep was still running in the background" in bench.measure().reason[0]) != daemons
     assert not is_running((bench.folder / "pid").read_text().strip())
 
 
 @pytest.mark.parametrize("warmup", [0, 1])
-@pytest.mark.parametrize("command", ["sort -o data.txt data.txt", "sed -i s/b/c/ data.txt"])
+@pytest.mark.parametrize(
+    "command", ["sort -o data.txt data.txt", "sed -i s/b/c/ data.txt", "sh -c 'sort -o $0.txt $0.txt' data"]
+)
 def test_a_workload_that_overwrites_its_input_stops_the_study_before_anything_is_stored(
     bench, command, warmup
 ):
     bench.write("data.txt", "b\na\n")
     bench.study(f"command: {command}\nsampling: {{warmup: {warmup}}}")
-    with pytest.raises(LabError, match=r"data\.txt changed during a launch that had read it"):
+    with pytest.raises(LabError, match=r"reads data\.txt and then changes it"):
         bench.measure()
     assert not bench.stored()
 
@@ -92,7 +94,7 @@ def test_an_output_may_be_read_once_it_is_written(bench):
 
 
 def timed(function, *arguments, warmup=1):
-    job = {"wants_answer": False, "only_prepare": False, "warmup": warmup, "launch_time": 0.003}
+    job = {"answers": "", "warmup": warmup, "launch_time": 0.003}
     return timing.time_function((function, [*arguments], {}), job, float)
 
 

@@ -3,7 +3,7 @@ import random
 from tables import SPREAD, scaled_table, table_of
 
 from perflab.report.findings import findings
-from perflab.store.store import VALUE, Launch
+from perflab.store.launch import VALUE, Launch
 
 
 def test_the_findings_name_the_best_point_the_baselines_time_the_limit_and_its_phase():

@@ -1,7 +1,7 @@
 from tables import SPREAD, table_of
 
 from perflab.report.terminal import print_study
-from perflab.store.store import Launch
+from perflab.store.launch import Launch
 
 
 def test_the_table_has_each_points_time_ratio_and_verdict_and_reads_no_markup(capsys, monkeypatch):

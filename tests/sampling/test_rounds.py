@@ -10,7 +10,7 @@ from simulation import records_of, simulate
 
 from perflab.errors import LabError
 from perflab.sampling.stopping import Shard
-from perflab.store.store import Launch
+from perflab.store.launch import Launch
 
 MANY = f"n: {list(range(400))}"
 
@@ -58,6 +58,7 @@ def test_a_spent_budget_closes_a_point_until_it_is_raised(bench):
 
 
 @pytest.mark.parametrize("spread", [0.01, 0.02, 0.05, 0.3])
+@pytest.mark.slow
 def test_intervals_cover_the_median_of_skewed_data_under_the_stopping_rule(bench, spread):
     random = np.random.default_rng(1)
     bench.study(f"command: x\ngrid: {{{MANY}, m: [a, b, c]}}", sampling="")
@@ -66,6 +67,7 @@ def test_intervals_cover_the_median_of_skewed_data_under_the_stopping_rule(bench
 
 
 @pytest.mark.parametrize(("factor", "least", "most"), [(1.0, 0.0, 0.05), (1.1, 0.9, 1.0)])
+@pytest.mark.slow
 def test_differences_are_found_and_not_invented_while_the_machine_slows_down(bench, factor, least, most):
     random, clock = np.random.default_rng(2), itertools.count()
     bench.study(f"command: x\ngrid: {{{MANY}, v: [a, b]}}\nbaseline: {{v: a}}", sampling="")
@@ -99,7 +101,7 @@ def test_after_any_interruptions_every_point_has_just_its_launches(bench, seed):
             rows = simulate(bench, unlucky)
         except KeyboardInterrupt:
             continue
-    assert [[launch.round for launch in history] for history in records_of(bench).histories] == [
+    assert [[launch.round for launch in record.launches] for record in records_of(bench).of.values()] == [
         [*range(1, 9)]
     ] * 5
 
@@ -111,7 +113,9 @@ def test_a_store_that_is_cut_anywhere_keeps_its_whole_lines(bench):
     content = path.read_bytes()
     for length in range(0, len(content), 37):
         path.write_bytes(content[:length])
-        assert len(records_of(bench).histories[0]) == max(0, content[: length + 1].count(b"\n") - 1)
+        assert sum(len(r.launches) for r in records_of(bench).of.values()) == max(
+            0, content[: length + 1].count(b"\n") - 1
+        )
 
 
 @pytest.mark.parametrize(

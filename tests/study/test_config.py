@@ -8,7 +8,7 @@ from bench import ROOT
 from perflab.cli.init import json_schema
 from perflab.errors import LabError
 from perflab.hardware.record import detect
-from perflab.plan.plan import make_plan
+from perflab.plan.planning import make_plan
 from perflab.study.config import read_config
 
 
@@ -56,12 +56,13 @@ def test_an_expression_can_name_a_label(bench):
 
 def test_each_point_is_linked_to_its_fewest_threads_and_its_baseline(bench):
     found = points(bench, "command: x\ngrid: {v: [new, old], threads: [4, 2]}\nbaseline: {v: old}")
-    assert [(p.scaling_base, p.baseline) for p in found] == [(1, 2), (1, 3), (3, 2), (3, 3)]
+    place = {point.id: number for number, point in enumerate(found)}
+    assert [(place[p.scaling_base], place[p.baseline]) for p in found] == [(1, 2), (1, 3), (3, 2), (3, 3)]
 
 
 def test_a_baseline_may_lack_an_axis_of_the_other_grid(bench):
     found = points(bench, "command: x\ngrid: [{v: [old]}, {v: [new], tile: [8, 16]}]\nbaseline: {v: old}")
-    assert [p.baseline for p in found] == [0, 0, 0]
+    assert [p.baseline for p in found] == [found[0].id] * 3
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -2,7 +2,7 @@ import pytest
 from bench import ROOT
 
 from perflab.hardware.record import detect
-from perflab.plan.plan import make_plan
+from perflab.plan.planning import make_plan
 from perflab.study.config import read_config
 from perflab.study.expressions import Expression
 

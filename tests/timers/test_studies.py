@@ -5,7 +5,6 @@ from bench import two_cores
 from matplotlib.image import imread
 
 from perflab.analysis.tables import read_table
-from perflab.workflow import steps
 
 FAKE_CLOCK = """
 import perflab
@@ -40,8 +39,12 @@ def f(threads):
         4,
         "s",
     )
-    assert read_table(bench.results, "s").own_times["threads=2"] == {"step": 0, "serial": 1, "parallel": 4}
-    steps.figure(bench.results, "s", "phases")
+    assert read_table(bench.results, "s").own_times[bench.summary().point_id[1]] == {
+        "step": 0,
+        "serial": 1,
+        "parallel": 4,
+    }
+    bench.report("phases")
     assert imread(bench.results.figure("s", "phases", "png")).shape[0] > 500
 
 
@@ -75,9 +78,15 @@ def test_a_commands_printed_report_is_collected(bench):
     for name, text in (("whole", f"step 1\n{tree}bye\n"), ("cut", tree[:40]), ("none", "hello")):
         bench.write(name, text)
     bench.study("command: cat {log}\ntimers: teuchos\ngrid: {log: [whole, cut, none]}")
-    assert list(bench.measure().reason[1:]) == ["its timer report is cut off", "it printed no timer report"]
+    _, cut, none = bench.measure().reason
+    assert (
+        cut.startswith("its timer report is cut off or damaged at line ")
+        and none == "it printed no timer report"
+    )
     assert bench.summary("region:Solve: total")["median"][0] == 2
-    assert read_table(bench.results, "s").own_times == {"log=whole": {"Driver": 1, "Solve: total": 2}}
+    assert read_table(bench.results, "s").own_times == {
+        bench.summary().point_id[0]: {"Driver": 1, "Solve: total": 2}
+    }
 
 
 def test_regions_in_a_functions_workers_become_metrics(bench):

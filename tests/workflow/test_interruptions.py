@@ -6,17 +6,19 @@ import subprocess
 import sys
 
 import pytest
-from bench import Bench, is_running, until
+from bench import ROOT, Bench, is_running, until
 
 STALLING = """
     #!/bin/sh
-    if test -e stall && test "$(cat launched.log | wc -l)" -ge 4; then
+    echo >> started.log
+    if test "$(wc -l < started.log)" = 5; then
         setsid sleep 300 &
         echo $$ $! > stalled.tmp && mv stalled.tmp stalled
         sleep 300
     fi
     echo $1 >> launched.log
 """
+pytestmark = pytest.mark.slow
 
 
 def as_from_a_terminal():
@@ -40,28 +42,46 @@ def undisturbed(bench):
 )
 def test_an_interrupted_run_leaves_nothing_running_and_resumes(bench, interrupt):
     bench.write("stall.sh", STALLING)
-    bench.write("stall", "")
     bench.study("command: ./stall.sh {x}\ngrid: {x: [a, b, c]}\nbaseline: {x: a}")
     with bench.start("perflab", "run", "study.yaml", preexec_fn=as_from_a_terminal) as lab:
         until((bench.folder / "stalled").exists)
         interrupt(lab.pid)
         lab.communicate(timeout=60)
     until(lambda: not any(map(is_running, (bench.folder / "stalled").read_text().split())))
-    assert len(bench.stored()) == 4
-    (bench.folder / "stall").unlink()
-    bench.run()
-    assert sum(bench.launched().values()) == len(bench.stored()) >= 9
-    assert undisturbed(bench) <= 9 or undisturbed(bench) < len(bench.stored())
-    assert set(bench.summary().status) <= {"ok", "unconverged"}
+    assert len(bench.stored(observed=True)) == 4
+    before = bench.stored()
+    bench.measure()
+    # Two points had their warm-up and a timed launch. Only a disturbed launch is made again, and this run sees none.
+    repeated = 2 * sum(launch["disturbed"] for launch in before)
+    assert bench.stored()[:2] == before and 9 <= len(bench.stored()) <= 9 + repeated
+    assert sum(bench.launched().values()) == len(bench.stored()) + 2 + 3
+    assert list(bench.summary().launches >= 3) == [True] * 3 and undisturbed(bench) >= 9
 
 
 def test_a_store_that_cannot_grow_stops_the_run_and_loses_nothing(bench):
     bench.study("command: 'true'\nsampling: {min_launches: 100, max_launches: 100}")
     bench.run("results/s/prepared.json")
-    step = [sys.executable, "-m", "perflab.workflow", "measure", "results", "s", "2", "step.log"]
+    step = [
+        sys.executable,
+        "-B",
+        ROOT / "workflow/scripts/measure.py",
+        "--results",
+        "results",
+        "--log",
+        "step.log",
+    ]
+    step += [
+        "--plan",
+        "results/s/plan.json",
+        "--prepared",
+        "results/s/prepared.json",
+        "--measured",
+        "measured.json",
+    ]
+    step += ["--cores", "2", "--run", "x", "--part", "--shard"]
 
     def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
     failed = subprocess.run(step, cwd=bench.folder, preexec_fn=small_disk, capture_output=True, text=True)
     assert failed.returncode == 1 and "File too large" in failed.stderr and "Traceback" not in failed.stderr
@@ -80,8 +100,8 @@ def test_no_launch_overlaps_another_job_or_another_lab(bench, tmp_path):
                 words, folder = open(f'/proc/{pid}/cmdline').read().split('\\0'), os.readlink(f'/proc/{pid}/cwd')
             except OSError:
                 continue
-            if 'perflab.workflow' in words and folder == os.getcwd():
-                print(words[words.index('perflab.workflow') + 1], end=' ')
+            if folder == os.getcwd():
+                print(*(os.path.basename(word)[:-3] for word in words if '/workflow/scripts/' in word), end=' ')
         print()
     """
     bench.write("look.py", look)

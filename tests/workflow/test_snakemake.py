@@ -8,12 +8,15 @@ import pytest
 from bench import Bench, two_cores
 
 from perflab.errors import LabError
-from perflab.study.names import ALWAYS
-from perflab.workflow.ownership import require_own_files
+from perflab.store.ownership import require_own_files
 
 
 def files(bench):
-    paths = (path for path in bench.results.root.rglob("*") if path.is_file() and "logs" not in path.parts)
+    paths = (
+        path
+        for path in bench.results.root.rglob("*")
+        if path.is_file() and not {"logs", "cache"} & {*path.parts}
+    )
     return {str(path.relative_to(bench.results.root)): path.stat().st_mtime_ns for path in paths}
 
 
@@ -23,6 +26,7 @@ def rewritten(bench, action):
     return {name for name, time in files(bench).items() if before.get(name) != time}
 
 
+@pytest.mark.slow
 def test_the_smoke_config_runs_caches_and_redraws(bench):
     bench.as_checkout()
 
@@ -32,7 +36,9 @@ def test_the_smoke_config_runs_caches_and_redraws(bench):
     assert "wall time [95%]" in snakemake()
     for study, metric in (("histogram", "updates_per_second"), ("stencil", "roofline_share")):
         assert (bench.summary(metric, study)["median"] > 0).all()
-        assert all(bench.results.figure(study, name, "png").exists() for name in ALWAYS)
+        assert all(
+            bench.results.figure(study, name, "png").exists() for name in ("time", "speedup", "placement")
+        )
         assert all(set(launch["cpus"]) <= os.sched_getaffinity(0) for launch in bench.stored(study))
     assert json.loads(bench.results.calibration().read_text())["bandwidth"]["1"] > 0
     assert bench.results.log("stencil/measure").read_text() and bench.results.report.exists()
@@ -44,6 +50,7 @@ def test_the_smoke_config_runs_caches_and_redraws(bench):
     assert redrawn == {f"{figure}.png", f"{figure}.svg"}
 
 
+@pytest.mark.slow
 def test_staleness_depends_on_content_and_not_on_snakemakes_records(bench):
     bench.counter()
     bench.study("command: ./count.sh {n}\ngrid: {n: [1]}")
@@ -64,8 +71,13 @@ def test_staleness_depends_on_content_and_not_on_snakemakes_records(bench):
     os.utime(script, ns=(times.st_atime_ns, times.st_mtime_ns))
     status = bench.call("perflab", "status", "study.yaml")
     assert "1 stale" in status and "count.sh changed" in status
+    assert "s is due: count.sh changed" in bench.run("-n") and not bench.launched()
+    assert "count.sh changed" in bench.results.request("s").read_text()
     bench.run()
     assert set(bench.launched()) == {"2"}
+    assert "s: file count.sh\n" in bench.call("perflab", "status", "study.yaml", "--dependencies")
+    script.touch()
+    assert not rewritten(bench, bench.run)
 
     script.write_text(original)
     bench.study("command: ./count.sh {n}\ngrid: {n: [1]}")
@@ -77,6 +89,7 @@ def test_staleness_depends_on_content_and_not_on_snakemakes_records(bench):
     assert not bench.launched() and list(bench.summary().n) == [1]
 
 
+@pytest.mark.slow
 def test_bad_points_fail_the_run_after_the_report_unless_they_are_permitted(bench):
     bench.counter()
     study = "command: ./count.sh {x}\ngrid: {x: [42, 7]}\ncheck: {regex: 'answer=(.*)', expected: '{x}'}\n"
@@ -85,13 +98,14 @@ def test_bad_points_fail_the_run_after_the_report_unless_they_are_permitted(benc
     assert "bad points: 1 in s" in output and "Traceback" not in output and bench.results.report.exists()
     bench.launched()
     bench.run(expect=1)
-    assert bench.launched() == {"7": 1}
+    assert bench.launched() == {"7": 2}  # a warm-up and a launch
     for permission in ("expect_wrong: x == 7", "allow_failures: true"):
         bench.study(study + permission)
         bench.run()
         assert bench.summary().status[1] == "wrong"
 
 
+@pytest.mark.slow
 def test_copied_results_are_redrawn_without_measuring(bench, tmp_path):
     bench.counter()
     bench.study("command: '{p}'\ngrid: {p: [./count.sh, 'false']}\nallow_failures: true\nsources: [count.sh]")
@@ -110,6 +124,7 @@ def test_copied_results_are_redrawn_without_measuring(bench, tmp_path):
 
 
 @two_cores
+@pytest.mark.slow
 def test_a_later_run_with_more_cores_measures_what_was_skipped(bench):
     bench.study("command: 'true'\ngrid: {threads: [1, 2]}")
     bench.run("--cores", 1)
@@ -119,6 +134,7 @@ def test_a_later_run_with_more_cores_measures_what_was_skipped(bench):
     assert not rewritten(bench, lambda: bench.run("--cores", 1))
 
 
+@pytest.mark.slow
 def test_a_clusters_config_runs_on_one_machine_and_skips_what_needs_the_cluster(bench):
     grid = "[{ranks: [2], nodes: [2]}, {node_type: [a]}, {n: [1]}]"
     bench.study(
@@ -132,6 +148,7 @@ def test_a_clusters_config_runs_on_one_machine_and_skips_what_needs_the_cluster(
     )
 
 
+@pytest.mark.slow
 def test_a_mistake_is_one_line_before_anything_runs(bench):
     for text, message in (
         ("gird: {a: [1]}", "did you mean grid?"),
@@ -143,6 +160,7 @@ def test_a_mistake_is_one_line_before_anything_runs(bench):
         assert not bench.results.root.exists()
 
 
+@pytest.mark.slow
 def test_init_writes_a_study_that_runs_and_overwrites_nothing(bench):
     bench.call("perflab", "init")
     assert "already there" in bench.call("perflab", "init", expect=2)
@@ -174,6 +192,7 @@ def test_a_file_of_the_users_in_the_results_is_never_replaced(bench, name):
         assert "was not written by perflab" in bench.run("-F", expect=1) and path.read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_run_needs_no_home(bench):
     bench.study("command: 'true'")
     variables = {name: value for name, value in os.environ.items() if name != "XDG_CACHE_HOME"}

@@ -1,10 +1,13 @@
 rule reduce:
     input:
-        step.reduce_inputs,
+        plan=lab.plan,
+        measured=lab.measured,
+        calibrations=lab.calibrations,
     output:
-        results.summary("{study}"),
-        report(results.summary("{study}", "csv"), category="{study}", labels={"result": "summary"}),
-        results.samples("{study}"),
+        summary=results.summary("{study}"),
+        csv=report(results.summary("{study}", "csv"), category="{study}", labels={"result": "summary"}),
+        samples=results.samples("{study}"),
+        receipt=results.receipt("{study}"),
     log:
         results.log("{study}/reduce"),
     localrule: True
@@ -13,17 +16,40 @@ rule reduce:
     resources:
         machine=1,
     params:
-        command=step.command("reduce"),
+        results=lab.results_folder,
     shell:
-        "{params.command} {log:q}"
+        "{PYTHON} {SCRIPTS:q}/reduce.py --study {wildcards.study:q} --measured {input.measured:q}"
+        " --results {params.results:q} --log {log:q}"
 
 
+# This draws the figures too, as which of them have something to show is known only from the tables.
+rule report:
+    input:
+        request=lab.request(results.shared_request("report")),
+        tables=lab.tables,
+    output:
+        report=report(results.report, category="All studies", labels={"result": "report"}),
+    log:
+        results.log("report"),
+    localrule: True
+    conda:
+        "../../envs/analysis.yaml"
+    resources:
+        machine=1,
+    params:
+        figures=lab.figure_options,
+        results=lab.results_folder,
+    shell:
+        "{PYTHON} {SCRIPTS:q}/report.py --options {params.figures:q} --results {params.results:q} --log {log:q}"
+
+
+# One figure that is asked for by name.
 rule figure:
     input:
-        results.summary("{study}"),
+        summary=results.summary("{study}"),
     output:
-        results.figure("{study}", "{figure}", "png"),
-        report(
+        png=results.figure("{study}", "{figure}", "png"),
+        svg=report(
             results.figure("{study}", "{figure}", "svg"), category="{study}", labels={"result": "{figure}"}
         ),
     log:
@@ -34,24 +60,8 @@ rule figure:
     resources:
         machine=1,
     params:
-        command=step.command("figure"),
+        figures=lab.figure_options,
+        results=lab.results_folder,
     shell:
-        "{params.command} {log:q}"
-
-
-rule report:
-    input:
-        step.report_inputs,
-    output:
-        report(results.report, category="All studies", labels={"result": "report"}),
-    log:
-        results.log("report"),
-    localrule: True
-    conda:
-        "../../envs/analysis.yaml"
-    resources:
-        machine=1,
-    params:
-        command=step.command("report"),
-    shell:
-        "{params.command} {log:q}"
+        "{PYTHON} {SCRIPTS:q}/figure.py --study {wildcards.study:q} --name {wildcards.figure}"
+        " --options {params.figures:q} --results {params.results:q} --log {log:q}"

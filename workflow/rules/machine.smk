@@ -1,40 +1,43 @@
 rule detect:
     input:
-        step.detect_inputs,
+        request=lab.request(results.shared_request("machine{site}")),
     output:
-        results.machine("{site}"),
+        machine=results.machine("{site}"),
     log:
         results.log("detect{site}"),
     conda:
         "../../envs/measure.yaml"
     resources:
-        **step.on_a_node(alone=False),
+        **lab.on_a_node(alone=False),
     params:
-        command=step.command("detect"),
+        node=lab.node_request,
     shell:
-        "{params.command} {log:q}"
+        "{PYTHON} {SCRIPTS:q}/detect.py --request {params.node:q} --machine {output.machine:q} --log {log:q}"
 
 
 rule calibrate:
     input:
-        step.calibrate_inputs,
+        request=lab.request(results.shared_request("calibration{site}")),
+        machine=results.machine("{site}"),
     output:
-        results.calibration("{site}"),
+        calibration=results.calibration("{site}"),
     log:
         results.log("calibrate{site}"),
     conda:
         "../../envs/measure.yaml"
     resources:
-        **step.on_a_node(),
+        **lab.on_a_node(),
     params:
-        command=step.command("calibrate"),
+        cores=lab.cores,
+        results=lab.results_folder,
     shell:
-        "{params.command} {log:q}"
+        "{PYTHON} {SCRIPTS:q}/calibrate.py --machine {input.machine:q} --site {wildcards.site}"
+        " --cores {params.cores} --results {params.results:q} --log {log:q}"
 
 
 rule assembly:
     output:
-        results.assembly("{study}", "{variant}"),
+        listing=results.assembly("{study}", "{variant}"),
     log:
         results.log("{study}/assembly-{variant}"),
     localrule: True
@@ -43,6 +46,7 @@ rule assembly:
     resources:
         machine=1,
     params:
-        command=step.assembly_command,
+        kernel=lab.kernel,
     shell:
-        "{params.command} {output:q} 2>&1 | tee {log:q}"
+        "{PYTHON} {SCRIPTS:q}/assembly.py --kernel {params.kernel:q} --variant {wildcards.variant}"
+        " --listing {output.listing:q} --log {log:q}"

@@ -1,8 +1,9 @@
 rule plan:
     input:
-        step.plan_inputs,
+        request=lab.request(results.request("{study}")),
+        machines=lab.machines,
     output:
-        results.plan("{study}"),
+        plan=results.plan("{study}"),
     log:
         results.log("{study}/plan"),
     localrule: True
@@ -11,41 +12,49 @@ rule plan:
     resources:
         machine=1,
     params:
-        command=step.command("plan"),
+        config=lab.config,
+        node_types=lab.node_types,
     shell:
-        "{params.command} {log:q}"
+        "{PYTHON} {SCRIPTS:q}/plan.py --config {params.config:q} --study {wildcards.study:q}"
+        " --machines {input.machines:q} --types {params.node_types:q} --plan {output.plan:q} --log {log:q}"
 
 
-# Builds and data take all the cores and much of the memory, so this too has the machine to itself.
+# A build takes all the cores and much of the memory, so this too has the machine to itself.
 rule prepare:
     input:
-        step.prepare_inputs,
+        plan=results.plan("{study}"),
     output:
-        results.prepared("{study}", "{part}"),
+        prepared=results.prepared("{study}", "{part}"),
     log:
         results.log("{study}/prepare{part}"),
     conda:
-        step.environment
+        lab.environment
     resources:
-        **step.on_a_node(),
+        **lab.on_a_node(),
     params:
-        command=step.command("prepare"),
+        results=lab.results_folder,
     shell:
-        "{params.command} {log:q}"
+        "{PYTHON} {SCRIPTS:q}/prepare.py --plan {input.plan:q} --part {wildcards.part}"
+        " --results {params.results:q} --prepared {output.prepared:q} --log {log:q}"
 
 
 rule measure:
     input:
-        step.measure_inputs,
+        plan=results.plan("{study}"),
+        prepared=results.prepared("{study}", "{part}"),
     output:
-        results.manifest("{study}", "{part}", "{shard}"),
+        measured=results.manifest("{study}", "{part}", "{shard}"),
     log:
         results.log("{study}/measure{part}{shard}"),
     conda:
-        step.environment
+        lab.environment
     resources:
-        **step.on_a_node(),
+        **lab.on_a_node(),
     params:
-        command=step.command("measure"),
+        cores=lab.cores,
+        run=lab.run,
+        results=lab.results_folder,
     shell:
-        "{params.command} {log:q}"
+        "{PYTHON} {SCRIPTS:q}/measure.py --plan {input.plan:q} --prepared {input.prepared:q}"
+        " --part {wildcards.part} --shard {wildcards.shard} --run {params.run} --cores {params.cores}"
+        " --results {params.results:q} --measured {output.measured:q} --log {log:q}"

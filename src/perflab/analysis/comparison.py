@@ -1,12 +1,15 @@
 """Compares two runs of a study, point by point and metric by metric."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from perflab import stats
+from perflab.analysis.metrics import quantities
 from perflab.analysis.tables import StudyTable
 from perflab.errors import LabError
+from perflab.plan.plan import Plan
+from perflab.sampling.evidence import Evidence
 from perflab.store.layout import Results
 from perflab.study.columns import Row
 
@@ -84,6 +87,29 @@ def stored_changes(old: StudyTable, new: StudyTable, drift: float) -> Iterator[C
             # The interval includes the drift, so `same` has to leave room for it.
             tolerance = max(new.precision, drift) + drift
             yield replace(change, ratio=ratio, better=new.quantities[metric].better, tolerance=tolerance)
+
+
+def paired_changes(
+    plan: Plan, labels: dict[str, str], old: Evidence, new: Evidence, units: Mapping[str, str]
+) -> Iterator[Change]:
+    """Compares two versions of a point that were launched in the same rounds."""
+
+    def median(side: Evidence, metric: str) -> float:
+        return stats.median([*side.series(metric).values()])
+
+    def row(side: Evidence) -> Row:
+        if side.setback:
+            return Row(labels, "wall_time", "s", side.setback.status, side.setback.reason)
+        return Row(labels, "wall_time", "s", "ok", "", len(side.used), median(side, "wall_time"))
+
+    if old.setback or new.setback:
+        yield without_figures(plan.study, labels, row(old), row(new))
+    for metric, quantity in quantities(plan, units).items():
+        if ratio := new.ratio_to(old, metric):
+            change = Change(
+                plan.study, labels, metric, quantity.unit, median(old, metric), median(new, metric), ratio
+            )
+            yield replace(change, better=quantity.better, tolerance=plan.method.sampling.precision)
 
 
 def judge(changes: list[Change]) -> list[Change]:

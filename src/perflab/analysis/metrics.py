@@ -10,7 +10,7 @@ from perflab import stats
 from perflab.declaration import Quantity, Roofline
 from perflab.plan.plan import Plan
 from perflab.sampling.evidence import Evidence
-from perflab.store.store import VALUE
+from perflab.store.launch import VALUE
 from perflab.study import units
 from perflab.study.columns import BUILT_IN_METRICS, ROOFLINE_SHARE
 from perflab.timers.model import REGION, THREAD

@@ -14,6 +14,7 @@ from perflab.plan.plan import Plan
 from perflab.sampling.evidence import Evidence, samples
 from perflab.study.columns import SAMPLES
 
+_BATCH = 5000  # points whose launches are listed at one time, which bounds the memory that this takes
 _LAUNCH_TYPES = {
     "launch_round": "int64",
     "launch_cpus": "str",
@@ -25,10 +26,18 @@ _LAUNCH_TYPES = {
 
 
 def sample_table(plan: Plan, evidence: Mapping[str, Evidence], metrics: Metrics) -> pd.DataFrame:
-    """Lists the points, metrics and launches once each, and then repeats their rows for their samples."""
-    valid = {key: item for key, item in evidence.items() if not item.setback}
-    round_ids = sorted({launch.round_id for item in valid.values() for launch in item.valid})
+    """Returns the samples of all points that have figures, with the rounds numbered from 1."""
+    valid = [(key, item) for key, item in evidence.items() if not item.setback]
+    round_ids = sorted({launch.round_id for _, item in valid for launch in item.valid})
     rounds = {round_id: number for number, round_id in enumerate(round_ids, 1)}
+    batches = (dict(valid[start : start + _BATCH]) for start in range(0, len(valid) or 1, _BATCH))
+    return pd.concat([_samples(plan, batch, metrics, rounds) for batch in batches], ignore_index=True)
+
+
+def _samples(
+    plan: Plan, valid: Mapping[str, Evidence], metrics: Metrics, rounds: Mapping[tuple[int, int], int]
+) -> pd.DataFrame:
+    """Lists the points, metrics and launches once each, and then repeats their rows for their samples."""
     cpu_list = functools.cache(format_list)
     launches: list[tuple[object, ...]] = []
     values, groups = array("d"), array("q")  # a group is the samples of one metric in one launch

@@ -12,7 +12,8 @@ from perflab.analysis.metrics import Metrics
 from perflab.analysis.samples import sample_table
 from perflab.analysis.tables import StudyTable, findings_from_json
 from perflab.plan.plan import Plan
-from perflab.sampling.evidence import BAD, Evidence, deciding_metrics, samples
+from perflab.sampling.evidence import Evidence, deciding_metrics, samples
+from perflab.store.launch import BAD
 from perflab.study.columns import SUMMARY, Row
 from perflab.study.names import describe
 from perflab.timers.model import OWN
@@ -44,7 +45,7 @@ def summarize(
     batches = iter(lambda: list(itertools.islice(rows, _BATCH)), [])
     summary = pd.concat([_frame(batch, plan.axes) for batch in batches], ignore_index=True)
     sampled = sample_table(plan, evidence, metrics)
-    inspected = ((key, found) for key, item in valid.items() if (found := item.used[-1].exhibit))
+    inspected = ((key, found) for key, item in valid.items() if (found := item.used[-1].findings))
     return StudyTable(
         name=plan.study,
         summary=summary,

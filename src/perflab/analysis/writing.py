@@ -15,20 +15,17 @@ from perflab.files import replacing
 from perflab.spreadsheet import spreadsheet_rows
 from perflab.store.layout import Results
 
+_BATCH = 10_000  # rows that are turned into Python objects at one time
+
 
 def write_table(table: StudyTable, results: Results) -> None:
     """Writes summary.parquet last, so that the other two files are there whenever it is."""
-    columns = (column.to_numpy(object, na_value=None) for _, column in table.summary.items())
-    with (
-        replacing(results.summary(table.name, "csv")) as path,
-        path.open("w", -1, "utf-8", newline="") as out,
-    ):
-        csv.writer(out).writerows(spreadsheet_rows(list(table.summary), zip(*columns, strict=True)))
+    _write_csv(table.summary, results.summary(table.name, "csv"))
     types = {axis: _axis_type(table.summary[axis].unique().tolist()) for axis in table.axes}
-    _write_parquet(table.samples.astype(types), results.samples(table.name), {})
+    _write_parquet(table.samples, types, results.samples(table.name), {})
     names = [field.name for field in fields(table) if field.name not in ("name", "summary", "read_samples")]
     metadata = json.dumps({name: getattr(table, name) for name in names}, default=asdict)
-    _write_parquet(table.summary.astype(types), results.summary(table.name), {METADATA_KEY: metadata})
+    _write_parquet(table.summary, types, results.summary(table.name), {METADATA_KEY: metadata})
 
 
 def _axis_type(labels: list[str]) -> str:
@@ -37,10 +34,21 @@ def _axis_type(labels: list[str]) -> str:
         return "int64"
     if all(re.fullmatch(r"-?[0-9]+\.[0-9]+", label) and repr(float(label)) == label for label in labels):
         return "float64"
-    return "str"
+    return "string"
 
 
-def _write_parquet(frame: pd.DataFrame, path: Path, metadata: dict[bytes, str]) -> None:
+def _write_csv(frame: pd.DataFrame, path: Path) -> None:
+    batches = (frame[start : start + _BATCH] for start in range(0, len(frame), _BATCH))
+    rows = (row for batch in batches for row in batch.to_numpy(object, na_value=None).tolist())
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream).writerows(spreadsheet_rows(list(frame), rows))
+
+
+def _write_parquet(
+    frame: pd.DataFrame, types: dict[str, str], path: Path, metadata: dict[bytes, str]
+) -> None:
     table = pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
+    # Arrow converts the axes, as pandas would make a Python object of every label.
+    schema = pa.schema([(field.name, types.get(field.name, field.type)) for field in table.schema], metadata)
     with replacing(path) as scratch:
-        pq.write_table(table.replace_schema_metadata(metadata), scratch)
+        pq.write_table(table.cast(schema), scratch)

@@ -64,11 +64,16 @@ def init(
 
 
 @app.command()
-def status(config: Config) -> None:
+def status(
+    config: Config,
+    dependencies: Annotated[
+        bool, typer.Option("--dependencies", help="List the files and variables that the results depend on.")
+    ] = False,
+) -> None:
     """Say which points are done, pending and stale, and why."""
     from perflab.cli.status import print_status
 
-    print_status(config)
+    print_status(config, dependencies)
 
 
 @app.command()

@@ -11,6 +11,7 @@ from perflab.analysis.comparison import Change, judge, require_judged, shared_st
 from perflab.analysis.differences import differences
 from perflab.analysis.tables import read_table
 from perflab.errors import LabError
+from perflab.lab.freshness import require_finished
 from perflab.report.printing import plain, print_rows
 from perflab.report.wording import estimate
 from perflab.spreadsheet import spreadsheet_rows
@@ -26,6 +27,8 @@ def print_comparison(old_folder: Path, new_folder: Path, form: str, rerun: bool,
         allowance = parse_share(drift)
     except ValueError as error:
         raise LabError(f"--drift: {error}") from None
+    for results in (old, new):
+        require_finished(results)
     studies, notes, changes = shared_studies(old, new), list[str](), list[Change]()
     for study in studies:
         before, after = read_table(old, study), read_table(new, study)

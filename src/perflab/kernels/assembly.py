@@ -1,15 +1,14 @@
-"""Writes the machine code of a variant's hot loops: `python -m perflab.kernels.assembly KERNEL VARIANT FILE`."""
+"""Writes the machine code of a variant's hot loops."""
 
 import os
 import pkgutil
 import re
-import sys
 import tempfile
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from perflab.errors import LabError, one_line, suggest
+from perflab.errors import LabError, suggest
 from perflab.files import replacing
 from perflab.kernels.declarations import find_kernel
 
@@ -30,18 +29,11 @@ def listing(functions: Iterable[tuple[str, Any]]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def main(kernel: str, variant: str, file: str) -> None:
+def write_assembly(kernel: str, variant: str, file: Path) -> None:
     if not (function := find_kernel(kernel).assembly):
         raise LabError(f"the kernel {kernel} has no assembly listing")
     with tempfile.TemporaryDirectory() as empty:
         os.environ["NUMBA_CACHE_DIR"] = empty  # Numba cannot show code that it has loaded from its cache
         text = pkgutil.resolve_name(function)(variant)
-    with replacing(Path(file)) as path:
+    with replacing(file) as path:
         path.write_text(text)
-
-
-if __name__ == "__main__":
-    try:
-        main(*sys.argv[1:])
-    except LabError as error:
-        sys.exit(one_line(error))

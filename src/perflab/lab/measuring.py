@@ -1,103 +1,108 @@
-"""Measures a prepared study: what lies between the rounds, the launcher and the store."""
+"""Makes a point's launches for the rounds: first an observed one if need be, then warm-ups, and then the timed one."""
 
 import logging
 import os
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from dataclasses import replace
 
-from perflab.launch.accesses import Accesses
-from perflab.launch.invocation import Invocation
+from perflab.errors import LabError
+from perflab.launch import mpi
+from perflab.launch.child.uses import FILE
 from perflab.launch.launcher import Launcher
-from perflab.prepare.guard import Guard, contents, edited, overwritten
-from perflab.prepare.prepare import exe_path
-from perflab.sampling.evidence import BAD
-from perflab.sampling.records import Records
-from perflab.sampling.rounds import open_points, run_rounds
-from perflab.sampling.stopping import WHOLE, Shard
+from perflab.launch.trace import HARMED, Trace
+from perflab.prepare.dependencies import Inspector, why_unobserved
+from perflab.prepare.guard import Guard
+from perflab.prepare.prepare import Prepared, PreparedPoint
+from perflab.sampling.records import Record
+from perflab.sampling.rounds import Made
 from perflab.store.answer import Answer
-from perflab.store.layout import Results
-from perflab.store.store import Launch, Writer
-from perflab.study.grid import MEANINGFUL
-from perflab.study.names import describe
+from perflab.store.context import Context
+from perflab.store.launch import Launch
 
 # Slurm ends a job by signalling each of its processes. If the workload's came first, that is no failure to store.
 _SIGNAL_DELAY = 0.5
-# Parameters of the kernels whose values all share their data and their code.
-_SHARING = {*MEANINGFUL, "decomposition", "inner_outer_split", "gpu_block", "halo_depth"} - {"device"}
+# A launch that was held up for less than this share of its time counts as timed, less what it was held up for.
+# So a long job without a warm-up is not run an extra time.
+_NEGLIGIBLE = 0.01
 log = logging.getLogger("perflab")
 
 
-def invocations(records: Records, results: Results) -> list[Invocation]:
-    plan, places = records.plan, {}
-    for name, setup in records.prepared.setups.items():
-        uses_numba = "numba" in setup.context["libraries"] and not plan.method.kernel  # which have their own
-        cache = str(results.cache.absolute() / "numba" / name) if uses_numba else ""
-        places[name] = exe_path(results, plan, setup.build), cache
-    return [
-        Invocation(plan, point, *places[name])
-        for point, name in zip(plan.points, records.prepared.points, strict=True)
-    ]
+class Measurer:
+    def __init__(self, prepared: Prepared, launcher: Launcher, inspector: Inspector, run: str) -> None:
+        self._prepared, self._launcher, self._inspector, self._run = prepared, launcher, inspector, run
+        self._guard = Guard(inspector)
+        self._warm: dict[str, int] = {}  # the launches that each point has had in this run
+        self._observations: dict[str, int] = {}
+        self._has_warned = False
 
-
-def measure(
-    records: Records,
-    calls: list[Invocation],
-    writer: Writer,
-    launcher: Launcher,
-    cores: int,
-    shard: Shard = WHOLE,
-) -> None:
-    guard, announced = Guard(records.prepared, records.stored.outputs), set(records.stored.units)
-
-    def watched(index: int) -> tuple[Launch, str | None]:
-        """Returns the launch, and the name of a file that it read and then changed."""
-        before = contents(paths := records.setup(index).data | guard.absent(index, calls[index]))
-        with accesses.first_reads(paths) as read:
-            launch = launcher.launch(calls[index])
-        after = contents({name: paths[name] for name in read})
-        return launch, next((name for name in sorted(read) if after[name] != before[name]), None)
-
-    def launching(index: int, warmups: int) -> tuple[Launch, dict[str, object]]:
-        call, setup = calls[index], records.setup(index)
-        earlier: list[Answer] = []
-        for _ in range(1 + warmups):
-            launch, consumed = watched(index)
-            earlier = launch.answers = [*dict.fromkeys([*earlier, *launch.answers])]
-            if launch.status != "ok" or consumed:
+    def launches(self, record: Record) -> Iterator[Made]:
+        """The caller adds each launch to the record before it asks for the next."""
+        point, name = self._prepared.points[record.point.id], record.point.id
+        while not record.context:
+            self._warm[name] = self._warm.get(name, 0) + 1
+            yield (made := self._observed(point))
+            if made.launch.kind == "timed" or made.launch.status != "ok":
+                return
+        answers: dict[Answer, None] = {}
+        while True:
+            launch, _ = self._launch(point, observed=False)
+            answers |= dict.fromkeys(launch.answers)
+            self._warm[name] = self._warm.get(name, 0) + 1
+            if launch.status != "ok" or self._warm[name] > point.workload.warmup_launches:
                 break
+        self._guard.require_unchanged(record.context, point.setting.build)
+        launch.answers = [*answers]
+        yield Made(launch, record.context)
+
+    def _launch(self, point: PreparedPoint, observed: bool) -> tuple[Launch, Trace]:
+        launch, trace = self._launcher.launch(point.workload, observed)
         if launch.status == "failed" and "SLURM_JOB_ID" in os.environ:
             time.sleep(_SIGNAL_DELAY)
-        guard.require_same_code(setup)
-        wrote = guard.created(index, call)
-        if consumed:
-            raise overwritten(consumed)
-        # A file that changes again with one more launch is the workload's own output.
-        if changed := guard.changed_data(setup):
-            launcher.launch(call)
-            if stranger := next(iter({*changed} - {*guard.changed_data(setup)}), None):
-                raise edited(stranger)
-        guard.outputs.update(wrote, changed)
-        units = {name: unit for name, unit in launcher.units.items() if name not in announced}
-        announced.update(units)
-        return launch, {"wrote": wrote + changed, "units": units}
+        return launch, trace
 
-    with closing(writer), closing(launcher), closing(Accesses()) as accesses:
-        run_rounds(records, cores, writer, launching, launcher.end_round, shard)
+    def _observed(self, point: PreparedPoint) -> Made:
+        workload, setting, name = point.workload, point.setting, point.workload.point.id
+        launch, trace = self._launch(point, observed=True)
+        if launch.status == "failed" and trace.harmed:
+            launch, trace = self._launch(point, observed=False)[0], Trace(obstacle=HARMED)
+        self._guard.require_untouched_inputs(trace, setting)
+        dependencies = self._inspector.record(trace, setting)
+        _require_own_build(point, dependencies.states)
+        _require_one_mpi(point, trace)
+        if reason := why_unobserved(trace, bool(workload.method.sources)):
+            if not self._has_warned:
+                log.info(f"{self._prepared.plan.study}: {reason}. So every run measures again.")
+            dependencies, self._has_warned = replace(dependencies, unobserved_in=self._run), True
+        # The second launch finds what the first one made. One that makes new files every time is as settled as it gets.
+        self._observations[name] = self._observations.get(name, 0) + 1
+        dependencies = replace(
+            dependencies, is_settled=dependencies.is_settled or self._observations[name] > 1
+        )
+        timed = sum(launch.samples.get("wall_time", ())) * launch.calls
+        if self._warm[name] <= workload.warmup_launches or not trace.overhead <= _NEGLIGIBLE * timed:
+            launch.kind, launch.samples, launch.findings, launch.disturbed = "observed", {}, None, False
+        return Made(launch, Context(point.settings, dependencies), self._inspector.written(trace, setting))
 
 
-def warm_caches(records: Records, results: Results, launcher: Launcher, cores: int) -> None:
-    """Has a kernel make its data and compile its code, once for all points that share them."""
-    if not records.plan.method.kernel:
-        return
-    calls = invocations(records, results)
-    pending = open_points(records, records.weigh(), cores, records.stored.runs + 1, False)
-    distinct = {}
-    for index in sorted(pending, key=lambda index: calls[index].point.workers):
-        point = calls[index].point
-        shared = {name: value for name, value in point.values.items() if name not in _SHARING}
-        distinct[repr(shared)] = calls[index]
-    if distinct:
-        log.info(f"{records.plan.study}: preparing data and compiling")
-    for call in distinct.values():
-        if (launch := launcher.launch(call, only_prepare=True)).status in BAD:
-            log.debug(f"{describe(call.point.labels)}: {launch.reason}")  # measuring will record it
+def _require_own_build(point: PreparedPoint, states: dict[str, str]) -> None:
+    for name, content in point.receipt.products.items() if point.receipt else ():
+        if states.get(f"{FILE} {name}", content) != content:
+            plan = point.invocation.plan
+            raise LabError(
+                f"{plan.config}: studies.{plan.study}.build: every build overwrites {name}, which the workload uses; "
+                "write it to {exe}, or put the axis into its name"
+            )
+
+
+def _require_one_mpi(point: PreparedPoint, trace: Trace) -> None:
+    """Under a launcher that it cannot talk to, each rank silently runs as a world of its own."""
+    plan = point.invocation.plan
+    linked = mpi.family_of_program(
+        {os.path.basename(p) for kind, p in trace.inputs if kind == FILE and os.path.exists(p)}
+    )
+    if linked and point.workload.launcher and not plan.method.launcher:
+        mpiexec = point.invocation.program("mpiexec")
+        if mpi.family_of_launcher(mpiexec) not in (linked, None):
+            problem = f"the program uses {linked}, but {mpiexec} is of another MPI; name the right launcher"
+            raise LabError(f"{plan.config}: studies.{plan.study}.launcher: {problem}")

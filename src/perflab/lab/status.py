@@ -1,68 +1,101 @@
 """What a run would measure, and why. It builds nothing and launches nothing."""
 
-from contextlib import suppress
-from typing import Any
+from contextlib import closing
+from dataclasses import dataclass
 
-from perflab.plan.plan import Plan, make_plan
-from perflab.prepare.identity.keys import differences
-from perflab.prepare.prepare import prepare
-from perflab.sampling.records import Records
+from perflab.files import read_if_there
+from perflab.lab import engine
+from perflab.lab.freshness import look
+from perflab.lab.measured import known_outputs
+from perflab.plan.plan import Plan
+from perflab.prepare.dependencies import Inspector
+from perflab.prepare.keys import differences
+from perflab.prepare.prepare import PreparedPoint
+from perflab.sampling.records import Record
 from perflab.sampling.stopping import launches_wanted
+from perflab.store.context import Dependencies
 from perflab.store.layout import Results
-from perflab.store.store import without
+from perflab.store.reading import Stored
 from perflab.study.config import Definition
 
 _MAX_REASONS = 3
 
 
-def _records(definition: Definition, results: Results, machine: dict[str, Any]) -> Records:
-    """The keys of a study that runs on a cluster or under conda cannot be found from here, so the last run's stand."""
-    with suppress(FileNotFoundError):
-        last = Plan.read(results.plan(definition.name))
-        if last.machine.get("request") and last.fingerprint == definition.fingerprint:
-            return Records.read(results, definition.name)
-    plan = make_plan(definition, {"": machine})
-    return Records(plan, prepare(plan, results, None), results.store(plan.study))
+@dataclass(frozen=True)
+class PointStatus:
+    labels: dict[str, str]
+    status: str  # done, pending or stale; or else that of its bad or skipped launch
+    reason: str
+    dependencies: list[Dependencies]  # of its build and its launches, as far as they still hold
 
 
-def study_status(definition: Definition, results: Results, machine: dict[str, Any]) -> list[dict[str, str]]:
-    """For each point: its labels, `status` and `reason`."""
-    records = _records(definition, results, machine)
-    plan = records.plan
-    evidence, stored, rows = records.weigh(), records.stored, []
-    # The latest key under which a point with the same labels was measured.
-    previous: dict[tuple[object, ...], tuple[str, str]] = {}
-    for key in sorted(stored.launches, key=lambda key: stored.launches[key][-1].round):
-        parts = stored.parts[key[0]]
-        previous[tuple(str((parts["values"] | parts["labels"]).get(axis, "")) for axis in plan.axes)] = key
-    for index, (point, item) in enumerate(zip(plan.points, evidence, strict=True)):
-        spent = records.budgets[index] >= plan.method.sampling.budget
-        earlier = previous.get(tuple(point.labels.values()))
-        if not records.histories[index] and (obstacle := records.obstacle(index, point.workers)):
-            status, reason = obstacle.status, obstacle.reason
-        elif not records.histories[index] and earlier:
-            status, reason = "stale", _why_stale(records, index, earlier)
-        elif not records.histories[index]:
-            status, reason = "pending", "never measured"
-        elif item.setback:
-            again = "" if item.final or item.setback.status == "skipped" else "; the next run tries again"
-            status, reason = item.setback.status, item.setback.reason + again
-        elif launches_wanted(plan.method, evidence, index, spent):
-            status, reason = "pending", f"needs more than its {len(item.valid)} launches"
-        else:
-            status, reason = "done", f"{len(item.used)} launches"
-        rows.append(point.labels | {"status": status, "reason": reason})
-    return rows
+def _plan(definition: Definition, results: Results) -> Plan:
+    """The machine of a study on a cluster or under conda cannot be seen from here, so the last run's stands."""
+    last = read_if_there(results.plan(definition.name))
+    if last.get("machine", {}).get("request") and last["fingerprint"] == definition.fingerprint:
+        return Plan.read(results.plan(definition.name))
+    return engine.plan(definition)
 
 
-def _why_stale(records: Records, index: int, earlier: tuple[str, str]) -> str:
-    stored, (own, context) = records.stored, records.parts(index)
-    reasons = differences(stored.parts[earlier[0]] | {"arguments": {}}, own | {"arguments": {}})
-    reasons += differences(without(stored.contexts[earlier[1]], stored.outputs), context)
-    if records.setup(index).build.pending:  # and so the executable and its libraries are not there to compare
-        reasons = [
-            *(reason for reason in reasons if not reason.endswith("is gone")),
-            "it has to be built again",
-        ]
-    more = f"; and {len(reasons) - _MAX_REASONS} more" * (len(reasons) > _MAX_REASONS)
-    return "; ".join(reasons[:_MAX_REASONS]) + more or "the type of a value changed"
+def study_status(definition: Definition, results: Results) -> list[PointStatus]:
+    whole = _plan(definition, results)
+    return [status for part in whole.parts or [""] for status in _statuses(whole.of(part), results)]
+
+
+def _statuses(plan: Plan, results: Results) -> list[PointStatus]:
+    prepared, inspector = look(plan, results, known_outputs(results, plan.study))
+    with closing(inspector):
+        records = engine.open_records(
+            prepared, results, inspector, max(point.workers for point in plan.points)
+        )
+        evidence, previous, statuses = records.evidence(), _previous(records.stored, plan.axes), []
+        for name, record in records.of.items():
+            point, item = prepared.points[name], evidence[name]
+            earlier = previous.get(tuple(record.point.labels.values()))
+            if not record.launches and record.obstacle:
+                status, reason = record.obstacle.status, record.obstacle.reason
+            elif not record.launches and earlier:
+                status, reason = "stale", _why_stale(record, point, records.stored, earlier, inspector)
+            elif not record.launches:
+                status, reason = "pending", "never measured"
+            elif item.setback:
+                again = "" if item.final or item.setback.status == "skipped" else "; the next run tries again"
+                status, reason = item.setback.status, item.setback.reason + again
+            elif launches_wanted(plan.method, evidence, name, record.budget >= plan.method.sampling.budget):
+                status, reason = "pending", f"needs more than its {len(item.valid)} launches"
+            else:
+                status, reason = "done", f"{len(item.used)} launches"
+            used = [
+                point.receipt.dependencies if point.receipt else None,
+                *(c.dependencies for c in record.contexts.values()),
+            ]
+            statuses.append(PointStatus(record.point.labels, status, reason, [*filter(None, used)]))
+    return statuses
+
+
+def _previous(stored: Stored, axes: list[str]) -> dict[tuple[str, ...], tuple[str, str]]:
+    """Returns the latest key under which each set of labels was measured."""
+    keys = [
+        (some[-1].started, point, context)
+        for point, made in stored.launches.items()
+        for context, some in made.items()
+    ]
+    labels = {point: parts["values"] | parts["labels"] for point, parts in stored.points.items()}
+    return {
+        tuple(str(labels[point].get(axis, "")) for axis in axes): (point, context)
+        for _, point, context in sorted(keys)
+    }
+
+
+def _why_stale(
+    record: Record, point: PreparedPoint, stored: Stored, earlier: tuple[str, str], inspector: Inspector
+) -> str:
+    reasons = differences(stored.points[earlier[0]] | {"arguments": {}}, record.parts | {"arguments": {}})
+    reasons += point.reasons_against(stored.contexts[earlier[1]], inspector)
+    return listed(reasons) or "the type of a value changed"
+
+
+def listed(reasons: list[str]) -> str:
+    return "; ".join(reasons[:_MAX_REASONS]) + f"; and {len(reasons) - _MAX_REASONS} more" * (
+        len(reasons) > _MAX_REASONS
+    )

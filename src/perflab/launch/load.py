@@ -7,9 +7,8 @@ from collections import Counter, deque
 from collections.abc import Collection
 from typing import NamedTuple
 
-WINDOW = (
-    0.2  # seconds: the kernel reports in ticks of 10 ms, so a shorter launch is judged with those before it
-)
+# The kernel reports in ticks of 10 ms, so a launch of fewer seconds than this is judged with those before it.
+WINDOW = 0.2
 TOLERATED = 0.2  # CPUs' worth
 _BACKGROUND = 0.005  # more for each CPU: the kernel's own work
 _READING_INTERVAL = 0.02  # seconds; on a large machine a reading takes a millisecond
@@ -41,6 +40,8 @@ class LoadMonitor:
         self._launched: dict[int, float] = Counter()  # type: ignore[assignment]
         self._helpers = 0.0
         self._readings: deque[_Reading] = deque()
+        self._read()
+        self._whole_from = time.perf_counter() + WINDOW
 
     def add_overhead(self, seconds: float) -> None:
         self._helpers += seconds
@@ -49,21 +50,22 @@ class LoadMonitor:
         for cpu in cpus:
             self._launched[cpu] += seconds / len(cpus)
 
-    def begin(self) -> None:
-        """Call right before a launch."""
-        if not self._readings:
-            self._read()
-            time.sleep(WINDOW)
+    def begin(self, is_timed: bool) -> None:
+        """Call this right before a launch. The first timed one waits until there is a whole window to judge by."""
+        if is_timed:
+            time.sleep(max(0.0, self._whole_from - time.perf_counter()))
         self._read()
         self._began = self._readings[-1].time
 
     def judge(self, cpus: Collection[int], pinned: bool) -> tuple[float | None, bool]:
-        """The foreign load, in CPUs, during the launch that has just been added; and whether it disturbed."""
+        """Returns the foreign load in CPUs during the launch that was just added, and whether it disturbed that."""
         self._read()
         last = self._readings[-1]
         while len(self._readings) > 2 and self._readings[1].time <= min(self._began, last.time - WINDOW):
             self._readings.popleft()
         first = self._readings[0]
+        if last is first:  # an untimed launch at the very start
+            return None, False
         if not first.idle.keys() & last.idle.keys() >= {*cpus}:  # a container that numbers them differently
             return None, False
         span = last.time - first.time

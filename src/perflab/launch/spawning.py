@@ -1,4 +1,4 @@
-"""The lab's end of a spawner."""
+"""The lab's end of its spawners: the helper processes that start and time launches."""
 
 import fcntl
 import marshal
@@ -8,28 +8,30 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import perflab
 from perflab.launch import turns
+from perflab.launch.child.messages import Reply, Request
+from perflab.launch.outcome import BadLaunch
 from perflab.launch.output import Output
 
 _PIPE_SIZE = 1 << 20
+_MAX_PARENTS = 8  # of functions, each of which holds its imports in memory
 _NAP = 2  # ms in which a trickle of output may collect: waking for each line would disturb the launch
 
 
 def child_command(module: str, bare: bool) -> list[str]:
-    """Runs `main` of a module of `child`. Bare, it starts in half the time and memory, without site-packages."""
+    """Returns the words that run `main` of a module of `child`. A bare Python starts in half the time and memory."""
     root = str(Path(perflab.__file__).parent.parent)
     code = f"import sys; sys.path.append({root!r}); from perflab.launch.child.{module} import main; main()"
     return [sys.executable, *(["-I", "-S"] if bare else ["-P"]), "-c", code]
 
 
 class SpawnerLost(Exception):
-    """It ended, or did not answer in time."""
+    """The spawner ended, or did not answer in time."""
 
 
 class Spawner:
@@ -71,20 +73,20 @@ class Spawner:
             poll.register(self._replies, select.POLLIN)
         self._ready, self._own_time = False, 0.0
 
-    def greeting(self, output: Output, timeout: float) -> dict[str, Any]:
+    def greeting(self, output: Output, timeout: float) -> Reply:
         reply = self._receive(output, timeout)
         self._ready = True
         return reply
 
-    def launch(self, request: Mapping[str, Any], output: Output) -> dict[str, Any]:
+    def launch(self, request: Request, output: Output) -> Reply:
         message = marshal.dumps(marshal.dumps(dict(request)))
         with suppress(BrokenPipeError):
             while message:
                 message = message[os.write(self._requests, message) :]
         return self._receive(output, None)
 
-    def _receive(self, output: Output, timeout: float | None) -> dict[str, Any]:
-        """The next reply; its `spawner_time` is the CPU time that the spawner took since the last."""
+    def _receive(self, output: Output, timeout: float | None) -> Reply:
+        """Returns the next reply. Its `spawner_time` is the CPU time that the spawner took since the last."""
         deadline = time.monotonic() + (timeout or float("inf"))
         while self._replies not in dict(self._anything.poll(1000)):
             if time.monotonic() > deadline:
@@ -97,7 +99,7 @@ class Spawner:
                 break
         if not message:
             raise SpawnerLost("failed")
-        reply: dict[str, Any] = marshal.loads(message)
+        reply: Reply = marshal.loads(message)
         self._own_time, reply["spawner_time"] = reply["spawner_time"], reply["spawner_time"] - self._own_time
         return reply
 
@@ -119,3 +121,70 @@ class Spawner:
         for descriptor in (self._requests, self._replies, self._output):
             os.close(descriptor)
         self._process.wait()
+
+
+class Spawners:
+    """Keeps one bare spawner for each folder, and a few parents that have each imported a function."""
+
+    def __init__(self, account: Callable[[float], None]) -> None:
+        """`account` is told of the CPU seconds that the spawners take."""
+        self._account = account
+        self._bare: dict[Path, Spawner] = {}
+        self._parents: dict[str, Spawner] = {}  # the one that was used last comes last
+        self._unforkable: set[str] = set()
+
+    def bare(self, folder: Path, env: Mapping[str, str], cpus: list[int], output: Output) -> Spawner:
+        if folder not in self._bare:
+            self._bare[folder] = Spawner(folder, env, cpus)
+            self._account(self._bare[folder].greeting(output, 60)["spawner_time"])
+        return self._bare[folder]
+
+    def parent(
+        self,
+        folder: Path,
+        env: Mapping[str, str],
+        cpus: list[int],
+        target: str,
+        output: Output,
+        timeout: float,
+    ) -> Spawner | None:
+        """Returns a process that has imported the function under these variables, or None if it cannot be forked."""
+        if (key := repr((folder, env, cpus, target))) in self._unforkable:
+            return None
+        if key not in self._parents:
+            if len(self._parents) == _MAX_PARENTS:
+                self._parents.pop(next(iter(self._parents))).close()
+            self._parents[key] = Spawner(folder, env, cpus, target)
+            try:
+                greeting = self._parents[key].greeting(output, timeout)
+            except SpawnerLost as lost:
+                self._parents.pop(key).close()
+                last = "it took too long" if str(lost) == "timeout" else output.tail().rpartition("\n")[2]
+                raise BadLaunch(str(lost), f"cannot import {target}: {last}") from None
+            self._account(greeting["spawner_time"])
+            if not greeting["can_fork"]:
+                self._parents.pop(key).close()
+                self._unforkable.add(key)
+                return None
+        self._parents[key] = self._parents.pop(key)
+        return self._parents[key]
+
+    def ask(self, spawner: Spawner, request: Request, output: Output) -> Reply:
+        try:
+            reply = spawner.launch(request, output)
+        except SpawnerLost:
+            self.close()
+            raise BadLaunch("failed", "the process that started it was killed") from None
+        self._account(reply["spawner_time"])
+        if "error" in reply:
+            raise BadLaunch("failed", f"cannot start {request.get('argv', ['a fork'])[0]}: {reply['error']}")
+        return reply
+
+    def close_parents(self) -> None:
+        while self._parents:
+            self._parents.popitem()[1].close()
+
+    def close(self) -> None:
+        self.close_parents()
+        while self._bare:
+            self._bare.popitem()[1].close()

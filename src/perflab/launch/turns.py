@@ -24,7 +24,7 @@ def wait_for(lock: int, kind: int, message: str) -> bool:
 
 @contextmanager
 def turn(alone: bool) -> Iterator[None]:
-    if os.environ.get(INSIDE_A_TURN):
+    if os.environ.get(INSIDE_A_TURN) or _held:
         yield
         return
     with suppress(FileExistsError):  # Linux refuses O_CREAT on another user's file in /tmp
@@ -42,5 +42,5 @@ def turn(alone: bool) -> Iterator[None]:
 
 
 def descriptor() -> int:
-    """A new one, for a helper that keeps the turn until it has cleaned up after a killed lab."""
+    """Returns a new descriptor of the lock, for a helper that keeps the turn while it cleans up."""
     return os.dup(_held[-1]) if _held else os.open(os.devnull, os.O_RDONLY)

@@ -2,13 +2,15 @@
 
 from typing import Any, NamedTuple
 
-from perflab.binding.planner import place, place_with_gpus
+from perflab.binding import planner
 from perflab.binding.request import BindError
 from perflab.hardware.machine import Machine
 from perflab.study.schema import Method
 
 
-class Seats(NamedTuple):
+class PointPlacement(NamedTuple):
+    """The CPUs and the GPU of each of a point's ranks, or else the reason why it has none."""
+
     cpus: list[list[int]]
     gpus: list[str]
     obstacle: str = ""
@@ -18,34 +20,38 @@ class Placer:
     def __init__(self, record: dict[str, Any], method: Method) -> None:
         self.machine, self._record = Machine.from_json(record["hardware"]), record
         self._on_slurm, self._own_launcher = "slurm" in record.get("request", {}), bool(method.launcher)
-        self._known: dict[tuple[object, ...], Seats] = {}
+        self._known: dict[tuple[object, ...], PointPlacement] = {}
 
-    def seats(self, ranks: int, threads: int, nodes: int, policy: str, on_gpu: bool, has_type: bool) -> Seats:
+    def place(
+        self, ranks: int, threads: int, nodes: int, policy: str, on_gpu: bool, has_type: bool
+    ) -> PointPlacement:
         if has_type and not self._on_slurm:
-            return Seats([], [], "a node_type needs --profile slurm")
+            return PointPlacement([], [], "a node_type needs --profile slurm")
         if nodes > self._record.get("nodes", 1) and not (self._on_slurm or self._own_launcher):
-            return Seats([], [], f"needs {nodes} nodes: use --profile slurm, or a batch job that has them")
+            return PointPlacement(
+                [], [], f"needs {nodes} nodes: use --profile slurm, or a batch job that has them"
+            )
         if (request := (ranks // nodes, threads, policy, on_gpu)) not in self._known:
             self._known[request] = self._on_one_node(*request)
-        seats = self._known[request]
-        return seats if nodes == 1 else Seats(seats.cpus * nodes, seats.gpus * nodes, seats.obstacle)
+        found = self._known[request]
+        return found if nodes == 1 else PointPlacement(found.cpus * nodes, found.gpus * nodes, found.obstacle)
 
-    def _on_one_node(self, ranks: int, threads: int, policy: str, on_gpu: bool) -> Seats:
+    def _on_one_node(self, ranks: int, threads: int, policy: str, on_gpu: bool) -> PointPlacement:
         """Where there is no GPU, the workload is left to say so."""
         record = self._record
         if on_gpu and record["gpus"]:
             visible = (("CUDA_VISIBLE_DEVICES", record["visible_gpus"]),) if "visible_gpus" in record else ()
             try:
-                placements = place_with_gpus(self.machine, ranks, threads, visible)
+                placements = planner.place_with_gpus(self.machine, ranks, threads, visible)
             except BindError:
-                return Seats(
+                return PointPlacement(
                     [],
                     [],
                     f"needs {ranks} GPUs with {threads} cores near each; the machine has {record['gpus']}",
                 )
             cpus = [self.machine.cpus if policy == "none" else [*placement.cpus] for placement in placements]
-            return Seats(cpus, [placement.gpu.token for placement in placements if placement.gpu])
-        if cpus := place(self.machine, ranks, threads, policy):
-            return Seats(cpus, [])
+            return PointPlacement(cpus, [placement.gpu.token for placement in placements if placement.gpu])
+        if cpus := planner.place(self.machine, ranks, threads, policy):
+            return PointPlacement(cpus, [])
         has = f"{record['cores']} cores and {record['cpus']} hardware threads"
-        return Seats([], [], f"needs {ranks * threads} cores; the machine has {has}")
+        return PointPlacement([], [], f"needs {ranks * threads} cores; the machine has {has}")

@@ -1,25 +1,22 @@
-"""A study's points, each with its placement and the points that it is compared with."""
+"""A study's points on a machine: what the engine works on."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from perflab.errors import LabError
 from perflab.files import read_json, write_json
-from perflab.plan.placing import Placer
-from perflab.store.layout import suffix
-from perflab.study import template
-from perflab.study.config import Definition
-from perflab.study.figures import figures_of
-from perflab.study.grid import MEANINGFUL, GridPoint, expand
-from perflab.study.names import ALWAYS, SCALED, point_id
-from perflab.study.rules import templates
-from perflab.study.schema import Method, Study
-from perflab.study.secrets import conceal, secrets_of
+from perflab.study.schema import Method
 from perflab.study.values import Text
 
 
 @dataclass(frozen=True)
 class Point:
+    """One combination of a study's axes, with the CPUs that it runs on."""
+
+    id: str  # a digest of its labels, which no other point of the study has
     labels: dict[str, str]
     values: dict[str, Text]  # as typed
     arguments: dict[str, Any]  # with their types, for a function
@@ -30,16 +27,12 @@ class Point:
     work: dict[str, float]
     expected: str | None
     expect_wrong: bool
-    scaling_base: Any = None  # the index of the same point at its fewest threads and ranks
-    baseline: Any = None
+    scaling_base: str | None = None  # the id of the same point at its fewest threads and ranks
+    baseline: str | None = None
     nodes: int = 1
     part: str = ""  # see Results
     gpus: list[str] = field(default_factory=list)  # of each rank, as CUDA_VISIBLE_DEVICES names them
     obstacle: str = ""  # why it has no CPUs
-
-    @property
-    def id(self) -> str:
-        return point_id(self.labels)
 
     @property
     def ranks_per_node(self) -> int:
@@ -57,151 +50,77 @@ class Point:
     def all_cpus(self) -> list[int]:
         return sorted({cpu for cpus in self.cpus for cpu in cpus})
 
+    @property
+    def bases(self) -> list[str]:
+        """The ids of the other points that it is compared with."""
+        return [base for base in (self.scaling_base, self.baseline) if base not in (None, self.id) and base]
+
+    def other_labels(self, axes: Collection[str]) -> tuple[str, ...]:
+        """Returns a value that is equal for the points that differ only in these axes."""
+        return tuple(label for axis, label in self.labels.items() if axis not in axes)
+
 
 @dataclass(frozen=True)
 class Plan:
+    """The points of a study, and all that says how to launch and judge them."""
+
     study: str
     config: str
-    fingerprint: str
+    fingerprint: str  # of the study's definition
     machine: dict[str, Any]
     method: Method
     axes: list[str]
     baseline: dict[str, str]
     points: list[Point]
+    figures: dict[str, dict[str, Any]]
     parts: dict[str, dict[str, Any]] = field(
         default_factory=dict
-    )  # each one's machine, if it is split by node type
-    figures: dict[str, dict[str, Any]] = field(default_factory=lambda: {name: {} for name in ALWAYS})
+    )  # the machine of each node type, if it has any
     shards: int = 1
     secrets: list[str] = field(default_factory=list)  # the markers that stand in its values and its `env`
 
-    def of(self, part: str) -> "Plan":
-        """What one node type measures."""
-        if not self.parts:
-            return self
-        own = [point for point in self.points if point.part == part]
-        return replace(self, machine=self.parts[part], parts={}, points=_linked(own, self.baseline))
+    @cached_property
+    def by_id(self) -> dict[str, Point]:
+        return {point.id: point for point in self.points}
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         return Path(self.config).parent
 
+    def select(self, ids: Collection[str]) -> "Plan":
+        """Returns the plan of these points and of those that they are compared with."""
+        if unknown := {*ids} - self.by_id.keys():
+            raise LabError(f"{self.study} has no point with the id {min(unknown)}")
+        chosen, fresh = {*ids}, {*ids}
+        while fresh := {base for name in fresh for base in self.by_id[name].bases} - chosen:
+            chosen |= fresh
+        return replace(self, points=[point for point in self.points if point.id in chosen])
+
+    def of(self, part: str) -> "Plan":
+        """Returns what one node type measures. Only `reduce` compares points of different types."""
+        if not self.parts:
+            return self
+        own = {point.id for point in self.points if point.part == part}
+        points = [
+            replace(
+                p,
+                baseline=p.baseline if p.baseline in own else None,
+                scaling_base=p.scaling_base if p.scaling_base in own else None,
+            )
+            for p in self.points
+            if p.id in own
+        ]
+        return replace(self, machine=self.parts[part], parts={}, points=points)
+
     def write(self, path: Path) -> None:
+        record = {name: getattr(self, name) for name in self.__dataclass_fields__}
         method = self.method.model_dump(include={*Method.model_fields}, exclude_none=True)
-        write_json(path, vars(self) | {"method": method, "points": [vars(point) for point in self.points]})
+        write_json(path, record | {"method": method, "points": [vars(point) for point in self.points]})
 
     @staticmethod
     def read(path: Path) -> "Plan":
         record = read_json(path)
+        if "id" not in record["points"][0]:
+            raise LabError(f"{path} was written by an earlier perflab; run its study again")
         points = [Point(**point) for point in record["points"]]
         return Plan(**record | {"method": Method.model_validate(record["method"]), "points": points})
-
-
-def make_plan(definition: Definition, records: dict[str, dict[str, Any]]) -> Plan:
-    """`records` are machine records by node type. One under the empty name alone serves all points."""
-    study, split = definition.study, [*records] != [""]
-    definition.check_files()
-    # A value that only `where` or a check reads cannot change a result, so it stays out of the point's key.
-    used = {*MEANINGFUL, *(name for _, text in templates(study) for name in template.placeholders(text))}
-    unused = set() if study.target else set(study.derive) - used
-    points, secrets = [], secrets_of(study)
-    for node_type, record in records.items():
-        placer = Placer(record, study)
-        with definition.errors_named():
-            grid = expand(
-                study,
-                placer.machine,
-                min((gpu["memory"] for gpu in record.get("gpu_details", ())), default=0),
-            )
-        placed = (_placed(point, study, unused, placer, suffix(node_type), secrets) for point in grid)
-        points += [point for point in placed if not split or point.values.get("node_type", "") == node_type]
-    return Plan(
-        study=definition.name,
-        config=str(definition.file.absolute()),
-        fingerprint=definition.fingerprint,
-        machine=next(iter(records.values())),
-        method=study.model_copy(update={"env": conceal(study.env, secrets)}),
-        secrets=[*secrets],
-        axes=study.axes,
-        baseline=study.baseline,
-        points=_linked(points, study.baseline),
-        parts={suffix(node_type): record for node_type, record in records.items() if split},
-        figures=figures_of(study),
-        shards=study.shards,
-    )
-
-
-def _placed(
-    point: GridPoint, study: Study, unused: set[str], placer: Placer, part: str, secrets: dict[str, str]
-) -> Point:
-    texts = {name: value.text for name, value in point.values.items()}
-    threads, ranks, nodes = (int(str(texts[name])) if name in texts else None for name in SCALED)
-    if threads is None and (ranks or study.kernel):
-        threads = 1
-    policy = str(texts.get("binding", "compact")) if threads else "none"
-    seats = placer.seats(
-        ranks or 1, threads or 1, nodes or 1, policy, texts.get("device") == "cuda", "node_type" in texts
-    )
-    expected = study.check and study.check.expected
-    return Point(
-        labels=point.labels,
-        values=conceal({name: text for name, text in texts.items() if name not in unused}, secrets),
-        arguments=conceal({name: value.typed for name, value in point.values.items()}, secrets)
-        if study.target
-        else {},
-        threads=threads,
-        ranks=ranks,
-        pinned=policy != "none",
-        work=point.work,
-        expected=template.fill(expected, texts) if isinstance(expected, str) else None,
-        expect_wrong=point.expect_wrong,
-        nodes=nodes or 1,
-        part=part,
-        **seats._asdict(),
-    )
-
-
-def other_labels(point: Point, axes: list[str] | tuple[str, ...]) -> tuple[str, ...]:
-    """Equal for the points that differ only in these axes."""
-    return tuple(label for axis, label in point.labels.items() if axis not in axes)
-
-
-def _linked(points: list[Point], baseline: dict[str, str]) -> list[Point]:
-    by_labels = {tuple(point.labels.values()): index for index, point in enumerate(points)}
-    fewest: dict[tuple[str, ...], int] = {}
-    for index in sorted(
-        range(len(points)), key=lambda index: (points[index].workers, points[index].ranks or 0)
-    ):
-        if points[index].threads and any(axis in points[index].labels for axis in SCALED):
-            fewest.setdefault(other_labels(points[index], SCALED), index)
-
-    def baseline_of(point: Point) -> int | None:
-        """In a union, the baseline's grid may lack some of the point's axes."""
-        wanted = point.labels | baseline
-        candidates = (tuple("" if axis in blank else wanted[axis] for axis in wanted) for blank in blanks)
-        return next((by_labels[labels] for labels in candidates if labels in by_labels), None)
-
-    def scaling_base_of(point: Point) -> int | None:
-        """The same holds for the point with the fewest threads and ranks."""
-        others = {axis: label for axis, label in point.labels.items() if axis not in SCALED}
-        keys = [tuple("" if axis in blank else label for axis, label in others.items()) for blank in blanks]
-        own, *more = (fewest.get(key) for key in keys)
-        found = [
-            index
-            for index in more
-            if index is not None and own is not None and points[index].workers < points[own].workers
-        ]
-        return next(iter(found), own)
-
-    lacking = {frozenset(axis for axis, label in point.labels.items() if not label) for point in points}
-    blanks = sorted(
-        {frozenset(), *(axes - {*baseline} for axes in lacking)}, key=lambda a: (len(a), sorted(a))
-    )
-    return [
-        replace(
-            point,
-            scaling_base=scaling_base_of(point) if point.threads else None,
-            baseline=baseline_of(point) if baseline else None,
-        )
-        for point in points
-    ]

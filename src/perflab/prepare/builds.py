@@ -1,146 +1,115 @@
-"""Runs each distinct build once, and keeps what it made under the digest of all that went into it."""
+"""Finds each point's build among those that were kept, and has the missing ones built."""
 
-import logging
-import re
-import shutil
-import textwrap
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from perflab.errors import LabError
-from perflab.files import digest, read_json, stamp, write_json
-from perflab.launch.invocation import Invocation
+from perflab.files import digest
+from perflab.launch.child.uses import LISTING
+from perflab.launch.invocation import Invocation, inherited_environment
 from perflab.launch.launcher import Launcher
-from perflab.prepare.identity.dependencies import COMPILED, Finder, Found
-from perflab.prepare.identity.git import revisions
-from perflab.prepare.identity.keys import inherited
-from perflab.store.layout import Results
+from perflab.plan.plan import Plan
+from perflab.prepare import variables
+from perflab.prepare.building import Builder, BuildFailed
+from perflab.prepare.dependencies import Changes, Inspector, Setting
+from perflab.prepare.receipts import EXE, Receipt, read_receipts
+from perflab.prepare.states import explain
 from perflab.study import template
-from perflab.study.names import describe
-
-_EXE = "program"
-_UNPLACED = "\0"  # stands for {exe} while its folder is not known
-log = logging.getLogger("perflab")
 
 
 @dataclass(frozen=True)
 class Build:
-    exe: str  # relative to the study's builds; empty if the build writes elsewhere
-    inputs: str = ""  # the digest of all that went into it
-    problem: str = ""
-    pending: bool = False
+    """The build of one or more points. It has a name unless it failed or has yet to run."""
+
+    name: str = ""
+    problem: str = ""  # why it failed
+    pending: str = ""  # why it has to run
 
 
-def build_all(
-    invocations: list[Invocation], results: Results, finder: Finder, launcher: Launcher | None
-) -> list[Build]:
-    """Each point's build. Without a launcher nothing is run, and what is missing is pending."""
-    plan = invocations[0].plan
-    if not plan.method.build:
-        return [Build("")] * len(invocations)
-    variables = _variables(Invocation(plan, invocations[0].point, _UNPLACED), finder)
-    plan = replace(plan, method=plan.method.model_copy(update={"env": variables}))
-    groups: dict[str, list[int]] = {}
-    for index, invocation in enumerate(invocations):
-        unplaced = Invocation(plan, invocation.point, _UNPLACED)
-        groups.setdefault(
-            repr((unplaced.words(plan.method.build or ""), unplaced.study_variables)), []
-        ).append(index)
-    builds = [Build("")] * len(invocations)
-    made_in_place: dict[str, list[int] | None] = {}
-    for members in groups.values():
-        unplaced = Invocation(plan, invocations[members[0]].point, _UNPLACED)
-        build = _build(unplaced, [invocations[index] for index in members], results, finder, launcher)
-        for index in members:
-            builds[index] = build
-        if launcher and (
-            clobbered := [path for path, state in made_in_place.items() if stamp(path) != state]
-        ):
-            name = finder.name(Path(clobbered[0]))
-            raise LabError(
-                f"{plan.config}: studies.{plan.study}.build: every build overwrites {name}; write to {{exe}}"
+@dataclass
+class _Variant:
+    """The points that have the same command to build with, and the same variables."""
+
+    recipe: str
+    setting: Setting
+    points: list[str]
+
+
+def _variants(plan: Plan) -> list[_Variant]:
+    inherited, command = variables.lasting(inherited_environment()), plan.method.build or ""
+    variants: dict[str, _Variant] = {}
+    for point in plan.points:
+        invocation = Invocation(plan, point, "{exe}")
+        words, own = invocation.words(command), invocation.study_variables
+        if (key := repr((words, own))) not in variants:
+            # The machine counts because of -march=native. Node types build at the same time, each for itself.
+            recipe = digest(
+                [words, plan.machine["model"], point.part, plan.method.epoch, plan.method.sources]
             )
-        if not build.exe:
-            made_in_place |= _products([invocations[index] for index in members])
+            variants[key] = _Variant(recipe, Setting(invocation, inherited | own, words, is_build=True), [])
+        variants[key].points.append(point.id)
+    return [*variants.values()]
+
+
+def _is_intact(receipt: Receipt, inspector: Inspector) -> bool:
+    return all(
+        inspector.content(inspector.places.path(name)) == state for name, state in receipt.products.items()
+    )
+
+
+def find_builds(
+    plan: Plan, folder: Path, inspector: Inspector, launcher: Launcher | None
+) -> dict[str, Build]:
+    """Returns each point's build by its id. Without a launcher nothing is run, and what is missing is pending."""
+    receipts, variants = read_receipts(folder), _variants(plan)
+    inspector.outputs.update(name for receipt in receipts for name in receipt.products)
+    has_exe, known = "exe" in template.placeholders(plan.method.build or ""), len(receipts)
+
+    def changes(receipt: Receipt, variant: _Variant) -> Changes:
+        found = inspector.changes(receipt.dependencies, variant.setting)
+        if has_exe and not any((folder / receipt.name).glob(f"{EXE}*")):
+            return found | {"file {exe}": ("", "absent")}
+        is_of_this_run = receipt in receipts[: len(receipts) - known]
+        return found | (
+            {"file what it reads": ("", "?")}
+            if receipt.dependencies.unobserved_in and not is_of_this_run
+            else {}
+        )
+
+    def matches(variant: _Variant, among: Sequence[Receipt]) -> list[Receipt]:
+        return [r for r in among if r.name.startswith(variant.recipe) and not changes(r, variant)]
+
+    # Variants may overwrite each other's files. That is fine for as long as no launch reads those.
+    candidates = [matches(variant, receipts) for variant in variants]
+    allowed = {product for some in candidates for receipt in some for product in receipt.products.items()}
+
+    def spoiled(receipt: Receipt) -> list[str]:
+        return [n for n in receipt.needed if (n, inspector.content(inspector.places.path(n))) not in allowed]
+
+    chosen = [next((receipt for receipt in some if not spoiled(receipt)), None) for some in candidates]
+    builder = launcher and Builder(folder, inspector, launcher, receipts)
+    builds: dict[str, Build] = {}
+    for variant, receipt, stale in zip(variants, chosen, candidates, strict=True):
+        receipt = receipt or next(iter(matches(variant, receipts[: len(receipts) - known])), None)
+        last = next((r for r in receipts if r.name.startswith(variant.recipe)), None)
+        changed = changes(last, variant) if last and not receipt else {}
+        if receipt:
+            build = Build(receipt.name)
+        elif not builder:
+            reasons = [explain(key, *states) for key, states in changed.items()]
+            reasons += [f"{name} is not as it was built" for r in stale[:1] for name in spoiled(r)]
+            build = Build(pending=next(iter(reasons), "there is no build with this command"))
+        else:
+            # Make lists its folder. A new README there is no reason to compile everything again.
+            only_listings = changed and all(key.startswith(LISTING) for key in changed)
+            can_continue = (
+                only_listings and last is receipts[0] and len(variants) == 1 and _is_intact(last, inspector)
+            )
+            try:
+                build = Build(
+                    builder.build(variant.recipe, variant.setting, last if can_continue else None).name
+                )
+            except BuildFailed as failure:
+                build = Build(problem=str(failure))
+        builds |= dict.fromkeys(variant.points, build)
     return builds
-
-
-def _variables(unplaced: Invocation, finder: Finder) -> dict[str, str]:
-    """Of the study's `env`, what a build gets. One that varies by point would multiply builds, so it must be read."""
-    plan = unplaced.plan
-    recipes = (path for path in _found(unplaced, finder).code.values() if path.is_relative_to(plan.folder))
-    text = b"\n".join(path.read_bytes() for path in recipes if path.suffix.lower() not in COMPILED)
-    read = {*re.findall(r"\w+", f"{plan.method.build} {text.decode(errors='replace')} CC CXX FC")}
-    in_command = {*template.placeholders(plan.method.build or "")}
-
-    def varies(value: str) -> bool:
-        names = sorted({*template.placeholders(value)} - in_command)
-        return len({repr([point.values.get(name) for name in names]) for point in plan.points}) > 1
-
-    return {n: v for n, v in plan.method.env.items() if n in read or n.endswith("FLAGS") or not varies(v)}
-
-
-def _products(invocations: list[Invocation]) -> dict[str, list[int] | None]:
-    """The state of the files that these points run, which a build without {exe} may have written."""
-    folder, command = invocations[0].plan.folder, invocations[0].plan.method.command
-    words = {word for invocation in invocations for word in invocation.mentioned(command)}
-    paths = [folder / word for word in words if len(word) < 200] if command else list(folder.glob("*.so"))
-    return {str(path): stamp(path) for path in paths if path.is_file()}
-
-
-def _found(unplaced: Invocation, finder: Finder) -> Found:
-    method = unplaced.plan.method
-    found = finder.command(unplaced, unplaced.mentioned(method.build))
-    if not any(path.suffix.lower() in COMPILED for path in found.code.values()):
-        found.add(finder.all_sources())
-    found.add(finder.sources(method.sources))
-    return found
-
-
-def _inputs(unplaced: Invocation, finder: Finder) -> str:
-    method, found = unplaced.plan.method, _found(unplaced, finder)
-    words = unplaced.mentioned(method.build)
-    targets = {finder.file(word) for option, word in pairwise(words) if option == "-o"}
-    files = {
-        name: finder.digest(path) for name, path in (found.data | found.code).items() if path not in targets
-    }
-    environment = inherited([method.build], building=True), unplaced.study_variables
-    commits = revisions(found.code["git"], unplaced, words, finder) if "git" in found.code else {}
-    # For -march=native; and node types build at the same time, so they must not share a folder.
-    machine = unplaced.plan.machine["model"] + unplaced.point.part
-    return digest([words, files, commits, environment, machine, method.epoch])
-
-
-def _build(
-    unplaced: Invocation, users: list[Invocation], results: Results, finder: Finder, launcher: Launcher | None
-) -> Build:
-    plan, command = unplaced.plan, unplaced.plan.method.build or ""
-    name = _inputs(unplaced, finder)
-    folder = results.builds(plan.study).absolute() / name
-    exe = f"{name}/{_EXE}" if "exe" in template.placeholders(command) else ""
-    receipt = folder / "built.json"
-    if receipt.exists() and (any(folder.glob(f"{_EXE}*")) if exe else read_json(receipt) == _products(users)):
-        return Build(exe, name)
-    if launcher is None:
-        return Build(exe, name, pending=True)
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
-    placed = replace(unplaced, exe=str(folder / _EXE))
-    log.info(f"{plan.study}: building for {describe(unplaced.point.labels)}")
-    outcome = launcher.run(placed, placed.words(command))
-    (folder / "output.log").write_text(outcome.output)
-    if outcome.status == "ok" and exe and not any(folder.glob(f"{_EXE}*")):
-        outcome.status, outcome.reason = "failed", "it did not write {exe}"
-    if outcome.status != "ok":
-        log.info(
-            f"{plan.study}: the build failed: {outcome.reason}\n{textwrap.indent(outcome.output, '  | ')}".strip()
-        )
-        first_error = next((line for line in outcome.output.splitlines() if "error" in line.lower()), "")
-        return Build(
-            exe,
-            name,
-            problem=f"the build failed: {outcome.reason}{': ' * bool(first_error)}{first_error:.200}",
-        )
-    write_json(receipt, {} if exe else _products(users))
-    return Build(exe, name)

@@ -1,61 +1,59 @@
-"""Notices files that change while a study is measured, and tells a workload's outputs from edits."""
+"""Stops a study whose inputs change while it is measured, before a launch is stored under the wrong key."""
 
 import os
-from pathlib import Path
+import re
 
 from perflab.errors import LabError
-from perflab.files import file_digest, stamp
-from perflab.launch.invocation import Invocation
-from perflab.prepare.identity.dependencies import spellings
-from perflab.prepare.identity.keys import named_words
-from perflab.prepare.prepare import Prepared, Setup
+from perflab.files import stamp
+from perflab.launch.trace import Trace
+from perflab.prepare.dependencies import Inspector, Setting
+from perflab.store.context import Context
 
 
 class Guard:
-    def __init__(self, prepared: Prepared, outputs: set[str]) -> None:
-        self._stamps, self.outputs = dict(prepared.watched), outputs
-        self._absent: dict[int, dict[str, str]] = {}
+    def __init__(self, inspector: Inspector) -> None:
+        self._inspector = inspector
+        self._files: dict[tuple[str, str], list[tuple[str, str, str]]] = {}  # by group and build
+        self._verified: dict[tuple[str, str], list[int] | None] = {}  # the stamp at which a path had a state
 
-    def _changed(self, path: str) -> bool:
-        before, self._stamps[path] = self._stamps.get(path), stamp(path)
-        return before != self._stamps[path]
+    def require_unchanged(self, context: Context, build: str) -> None:
+        assert context.dependencies
+        for group in context.dependencies.groups:
+            if (group, build) not in self._files:
+                self._files[group, build] = [*self._inspector.files(context.dependencies, group, build)]
+            for name, path, state in self._files[group, build]:
+                if self._verified.get((path, state), False) != (now := stamp(path)):
+                    if self._inspector.content(path) != state:
+                        raise _edited(name)
+                    self._verified[path, state] = now
 
-    def require_same_code(self, setup: Setup) -> None:
-        for name, path in setup.code.items():
-            wanted = setup.context["files"][name]
-            if self._changed(path) and not (self._stamps[path] and file_digest(Path(path)) == wanted):
-                raise edited(name)
+    def require_untouched_inputs(self, trace: Trace, setting: Setting) -> None:
+        """A launch that reads a file and then changes it leaves other data for the next one.
 
-    def changed_data(self, setup: Setup) -> list[str]:
-        return [name for name, path in setup.data.items() if name not in self.outputs and self._changed(path)]
-
-    def absent(self, index: int, invocation: Invocation) -> dict[str, str]:
-        """Returns by name the paths that a point's words spell, and that were no file when it was prepared."""
-        folder = invocation.plan.folder
-        if index not in self._absent:
-            words = (spelling for word in named_words(invocation) for spelling in spellings(word))
-            paths = {os.path.normpath(os.path.join(folder, word)) for word in words}
-            self._absent[index] = {
-                os.path.relpath(p, folder): p for p in paths if self._stamps.get(p, True) is None
-            }
-        return self._absent[index]
-
-    def created(self, index: int, invocation: Invocation) -> list[str]:
-        absent = self.absent(index, invocation)
-        return [name for name, path in absent.items() if name not in self.outputs and os.path.isfile(path)]
+        Programs also keep logs, counters and caches that way. Those pass, unless the study itself names them.
+        """
+        places = self._inspector.places
+        for edited in filter(None, map(places.name, sorted(trace.edited))):
+            raise _edited(edited)
+        named = f"{setting.words} {setting.invocation.values} {setting.invocation.plan.method.sources}"
+        for path, only_appends in sorted(trace.consumed.items()):
+            if not (name := places.name(path, setting.build)):
+                continue
+            is_named = re.search(rf"(?<![\w.-]){re.escape(os.path.basename(path))}(?![\w.-])", named)
+            is_hidden = re.search(r"(^|/)\.[^./]", name)
+            if is_named or path in trace.executed or not (only_appends or is_hidden or _is_counter(path)):
+                raise LabError(
+                    f"the workload reads {name} and then changes it, so each launch would measure other data; "
+                    "restore the file, and let the workload work on a copy or remove what it leaves behind"
+                )
 
 
-def edited(name: str) -> LabError:
+def _is_counter(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as stream:
+        return bool(re.fullmatch(rb"\d{0,20}\n?", stream.read(32)))
+
+
+def _edited(name: str) -> LabError:
     return LabError(f"{name} changed while it was being measured; run again to measure it as it is now")
-
-
-def overwritten(name: str) -> LabError:
-    return LabError(
-        f"{name} changed during a launch that had read it, so the next would measure other data; "
-        "if the workload overwrites its input, restore the file and let the workload work on a copy"
-    )
-
-
-def contents(paths: dict[str, str]) -> dict[str, list[int]]:
-    """Returns each file's size and the time of its last write."""
-    return {name: (stamp(path) or [])[:2] for name, path in paths.items()}

@@ -1,100 +1,110 @@
-"""Builds programs, and gives every point its key."""
+"""A plan whose points all have their builds, and so can be launched."""
 
-import os
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from perflab.errors import LabError
-from perflab.files import digest, read_json, write_json
-from perflab.launch import mpi
-from perflab.launch.invocation import Invocation
-from perflab.launch.launcher import Launcher
-from perflab.plan.plan import Plan
-from perflab.prepare.builds import Build, build_all
-from perflab.prepare.identity import keys
-from perflab.prepare.identity.dependencies import Finder, Found
+from perflab.files import read_json, write_json
+from perflab.launch.invocation import Invocation, inherited_environment
+from perflab.launch.workloads import Workload, workload_of
+from perflab.plan.plan import Plan, Point
+from perflab.prepare import keys, variables
+from perflab.prepare.builds import Build
+from perflab.prepare.dependencies import Inspector, Setting
+from perflab.prepare.receipts import EXE, Receipt, read_receipts
+from perflab.prepare.states import explain
+from perflab.store.context import Context
 from perflab.store.layout import Results
-from perflab.store.store import Context
+from perflab.study.names import describe
 
 
 @dataclass(frozen=True)
-class Setup:
-    """What several points share."""
+class PreparedPoint:
+    """All that is needed to launch one point, and to tell whether a stored launch of it still holds."""
 
-    context: Context
+    invocation: Invocation
+    settings: dict[str, Any]
     build: Build
-    code: dict[str, str]  # the paths behind the context's files
-    data: dict[str, str]
+    receipt: Receipt | None
+    inherited: Mapping[str, str]
+
+    @cached_property
+    def workload(self) -> Workload:
+        return workload_of(self.invocation)
+
+    @cached_property
+    def setting(self) -> Setting:
+        workload = self.workload
+        overruled = {
+            *workload.overruled,
+            *workload.method.env,
+            *["OMP_SCHEDULE"] * ("schedule" in workload.point.values),
+        }
+        inherited = self.inherited
+        if not overruled.isdisjoint(inherited):
+            inherited = {name: value for name, value in inherited.items() if name not in overruled}
+        return Setting(self.invocation, inherited, workload.command_line(), False, workload.uses_lab_python())
+
+    def reasons_against(self, context: Context, inspector: Inspector, run: str = "") -> list[str]:
+        """Says why launches that were made in this context no longer hold. There is no reason if they do."""
+        if not context.dependencies:
+            return ["it was measured by an earlier perflab, which did not observe what it depends on"]
+        if context.dependencies.unobserved_in not in ("", run):
+            return ["what it depends on could not be observed"]
+        if self.build.pending:
+            return [f"it has to be built again: {self.build.pending}"]
+        if context.settings != self.settings:
+            return keys.differences(context.settings, self.settings)
+        return [
+            *dict.fromkeys(
+                explain(key, *states)
+                for key, states in inspector.changes(context.dependencies, self.setting).items()
+            )
+        ]
 
 
 @dataclass(frozen=True)
 class Prepared:
-    setups: dict[str, Setup]
-    points: list[str]  # the name of each point's setup
-    watched: dict[str, list[int] | None]  # while these paths keep their stamps, the keys hold
-    surroundings: str = ""
-
-    def write(self, path: Path) -> None:
-        write_json(
-            path, vars(self) | {"setups": {name: asdict(setup) for name, setup in self.setups.items()}}
-        )
+    plan: Plan
+    points: dict[str, PreparedPoint]  # by id
 
     @staticmethod
-    def read(path: Path) -> "Prepared":
-        record: dict[str, Any] = read_json(path)
-        setups = {name: Setup(**s | {"build": Build(**s["build"])}) for name, s in record["setups"].items()}
-        return Prepared(setups, record["points"], record["watched"], record["surroundings"])
+    def of(plan: Plan, results: Results, builds: Mapping[str, Build]) -> "Prepared":
+        """`builds` are by the points' ids. A study without `build` has none."""
+        folder, settings = results.builds(plan.study).absolute(), keys.settings(plan)
+        receipts = {receipt.name: receipt for receipt in read_receipts(folder)}
+        inherited = variables.lasting(inherited_environment())
 
+        def prepared(point: Point, build: Build) -> PreparedPoint:
+            invocation = Invocation(plan, point, f"{folder}/{build.name}/{EXE}" if build.name else "")
+            return PreparedPoint(invocation, settings, build, receipts.get(build.name), inherited)
 
-def exe_path(results: Results, plan: Plan, build: Build) -> str:
-    return str(results.builds(plan.study).absolute() / build.exe) if build.exe else ""
+        return Prepared(
+            plan, {point.id: prepared(point, builds.get(point.id, Build())) for point in plan.points}
+        )
 
+    def twins(self) -> dict[str, str]:
+        """Returns a remark for each point whose build, despite another command, made the same program as an earlier."""
+        first: dict[str, PreparedPoint] = {}
+        remarks = {}
+        for name, point in self.points.items():
+            if point.receipt and point.receipt.program:
+                other = first.setdefault(point.receipt.program, point)
+                if other.build.name.partition("-")[0] != point.build.name.partition("-")[0]:
+                    remarks[name] = (
+                        f"its program is identical to that of {describe(other.invocation.point.labels)}"
+                    )
+        return remarks
 
-def prepare(plan: Plan, results: Results, launcher: Launcher | None) -> Prepared:
-    """Without a launcher, nothing is built."""
-    finder = Finder(plan.folder, results)
-    builds = build_all([Invocation(plan, point) for point in plan.points], results, finder, launcher)
-    before_builds = dict(finder.watched)
-    finder.forget()
-    shared, sources = keys.shared_parts(plan), finder.sources(plan.method.sources)
-    setups: dict[str, Setup] = {}
-    known: dict[object, str] = {}
-    names = []
-    for point, build in zip(plan.points, builds, strict=True):
-        invocation = Invocation(plan, point, exe_path(results, plan, build))
-        found = keys.workload_files(finder, invocation, sources)
-        if (
-            build.inputs and "{exe}" not in found.code
-        ):  # what it made is not known, so what went in stands for it
-            found.libraries["build"] = build.inputs
-        signature = build, *found.code.values(), *found.data.values(), *found.libraries.items()
-        if signature not in known:
-            _require_one_mpi(invocation, found)
-            context = keys.context(shared, finder, found)
-            code, data = (
-                {name: str(path) for name, path in files.items()} for files in (found.code, found.data)
-            )
-            known[signature] = digest([context, vars(build)])
-            setups[known[signature]] = Setup(context, build, code, data)
-        names.append(known[signature])
-    for path, state in before_builds.items():
-        if state and os.path.isfile(path) and Path(path).suffix:  # a source that is edited during its build
-            finder.watched.setdefault(path, state)
-        finder.watch(path)
-    secrets = Invocation(
-        plan, plan.points[0]
-    ).secrets.values()  # every word is tried as a path, and so are they
-    watched = {
-        path: state for path, state in finder.watched.items() if state or not any(s in path for s in secrets)
-    }
-    return Prepared(setups, names, watched)
+    def write(self, path: Path) -> None:
+        builds: dict[Build, list[str]] = {}
+        for name, point in self.points.items():
+            builds.setdefault(point.build, []).append(name)
+        write_json(path, {"builds": [vars(build) | {"points": names} for build, names in builds.items()]})
 
-
-def _require_one_mpi(invocation: Invocation, found: Found) -> None:
-    plan, linked = invocation.plan, mpi.family_of_program(found.code)
-    if linked and invocation.launcher() and not plan.method.launcher:
-        mpiexec = invocation.program("mpiexec")
-        if mpi.family_of_launcher(mpiexec) not in (linked, None):
-            problem = f"the program uses {linked}, but {mpiexec} is of another MPI; name the right launcher"
-            raise LabError(f"{plan.config}: studies.{plan.study}.launcher: {problem}")
+    @staticmethod
+    def read(path: Path, plan: Plan, results: Results) -> "Prepared":
+        entries = [(entry.pop("points"), Build(**entry)) for entry in read_json(path)["builds"]]
+        return Prepared.of(plan, results, {name: build for names, build in entries for name in names})

@@ -2,16 +2,14 @@
 
 import ast
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from perflab.errors import LabError
 from perflab.launch.child.answer import Parts
-from perflab.plan.plan import Plan, other_labels
+from perflab.plan.plan import Plan, Point
 from perflab.store.answer import Answer
 from perflab.study.names import describe
 from perflab.study.schema import Check
@@ -62,6 +60,8 @@ class Judge:
             return None
         if one.structure != other.structure:
             return "they differ in shape or in text"
+        import numpy as np  # only now, as most studies never need it
+
         rtol, atol, ours, theirs = (
             self._check.rtol,
             self._check.atol,
@@ -80,6 +80,8 @@ class Judge:
         return None if is_same else "they differ beyond the sixteenth digit"
 
     def _numbers(self, answer: Answer) -> Any:
+        import numpy as np
+
         kind = np.complex128 if answer.is_complex else np.float64
         if answer.numbers is not None:
             return np.frombuffer(bytes.fromhex(answer.numbers), kind)
@@ -87,34 +89,34 @@ class Judge:
             raise LabError(f"{path} holds an answer and is missing; copy a store with all its folders")
         return np.memmap(path, kind, "r")
 
-    def references(self, plan: Plan, answers: Sequence[Answer | None]) -> list[Reference | None]:
-        """Returns the reference of each point, given the answer of each one's latest run.
+    def references(self, plan: Plan, answers: Mapping[str, Answer | None]) -> dict[str, Reference | None]:
+        """Returns the reference of each point by its id, given the answer of each one's latest run.
 
         Among points that must agree, those with the fewest threads and ranks are trusted, as they have the fewest
         races; then the baseline; then the majority; then the first.
         """
         axes = self._check.same_across
         if self._check.expected is not None or not axes:
-            return [
-                None if point.expected is None else Reference(Answer(point.expected), is_typed=True)
-                for point in plan.points
-            ]
-        groups: dict[tuple[str, ...], dict[int, Answer]] = {}
-        for index, (point, answer) in enumerate(zip(plan.points, answers, strict=True)):
-            if answer and self.agree(answer, answer):
-                groups.setdefault(other_labels(point, axes), {})[index] = answer
+            return {
+                p.id: None if p.expected is None else Reference(Answer(p.expected), is_typed=True)
+                for p in plan.points
+            }
+        groups: dict[tuple[str, ...], list[tuple[Point, Answer]]] = {}
+        for point in plan.points:
+            if (answer := answers[point.id]) and self.agree(answer, answer):
+                groups.setdefault(point.other_labels(axes), []).append((point, answer))
+        chosen = {group: self._trusted(members) for group, members in groups.items()}
+        # Until a group has an answer that agrees with itself, all that is known is that NaN is wrong.
+        return {
+            p.id: chosen.get(p.other_labels(axes), Reference(Answer("a number")) if answers[p.id] else None)
+            for p in plan.points
+        }
 
-        def distrust(index: int) -> tuple[bool, int, bool]:
-            point = plan.points[index]
-            return point.expect_wrong, point.workers, point.baseline != index
+    def _trusted(self, members: list[tuple[Point, Answer]]) -> Reference:
+        def distrust(point: Point) -> tuple[bool, int, bool]:
+            return point.expect_wrong, point.workers, point.baseline != point.id
 
-        chosen = {}
-        for group, members in groups.items():
-            least = min(map(distrust, members))
-            voters = [index for index in members if distrust(index) == least][:_VOTERS]
-            votes = {i: sum(self.agree(members[i], members[j]) for j in voters) for i in voters}
-            winner = max(voters, key=votes.__getitem__)
-            chosen[group] = Reference(
-                members[winner], f"is the answer at {describe(plan.points[winner].labels)}"
-            )
-        return [chosen.get(other_labels(point, axes), Reference(Answer("a number"))) for point in plan.points]
+        least = min(distrust(point) for point, _ in members)
+        voters = [member for member in members if distrust(member[0]) == least][:_VOTERS]
+        point, answer = max(voters, key=lambda one: sum(self.agree(one[1], other) for _, other in voters))
+        return Reference(answer, f"is the answer at {describe(point.labels)}")

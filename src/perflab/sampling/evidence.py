@@ -1,16 +1,16 @@
 """What the launches of a point add up to. The stopping rule and the summary both ask here."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from perflab import stats
 from perflab.plan.plan import Plan, Point
 from perflab.sampling.answers import Judge, Reference
-from perflab.store.store import Launch
+from perflab.store.answer import Answer
+from perflab.store.launch import BAD, Launch
 from perflab.study.schema import Method
 
-BAD = "wrong", "failed", "timeout", "misplaced"
 DRIFT = 0.05  # allowed between launches that share no round
 _ENOUGH = 3  # undisturbed launches to do without the others, and shared rounds to pair
 Series = dict[tuple[int, int], float]
@@ -18,6 +18,8 @@ Series = dict[tuple[int, int], float]
 
 @dataclass(slots=True)
 class Evidence:
+    """A point's launches, sorted by whether they count."""
+
     point: Point
     valid: list[Launch]  # all that ended well and gave the right answer
     used: list[Launch]  # those behind the statistics
@@ -28,7 +30,7 @@ class Evidence:
     _series: dict[str, Series] = field(default_factory=dict)
 
     def series(self, metric: str) -> Series:
-        """Each used launch's median, by round."""
+        """Returns each used launch's median, by round."""
         if metric not in self._series:
             medians = ((launch.round_id, samples(self.point, launch, metric)) for launch in self.used)
             self._series[metric] = {r: v[0] if len(v) == 1 else stats.median(v) for r, v in medians if v}
@@ -78,25 +80,26 @@ def samples(point: Point, launch: Launch, metric: str) -> list[float]:
 
 
 def deciding_metrics(method: Method) -> list[str]:
-    """Those that must reach the precision. Rates follow the wall time."""
+    """Returns the metrics that must reach the precision. Rates follow the wall time."""
     return ["wall_time", *(name for name, metric in method.metrics.items() if metric.regex)]
 
 
-def weigh(plan: Plan, histories: Sequence[Sequence[Launch]], judge: Judge | None) -> list[Evidence]:
-    """For every point, from all its launches in the order of their making."""
+def assess(plan: Plan, histories: Mapping[str, Sequence[Launch]], judge: Judge | None) -> dict[str, Evidence]:
+    """Returns each point's evidence by its id, given all its launches in the order of their making."""
     if judge:
-        latest = [
-            next((x.answers[-1] for x in h if x.run == h[-1].run and x.status == "ok" and x.answers), None)
-            for h in histories
-        ]
-        references = judge.references(plan, latest)
-        histories = [
-            [_judged(judge, x, reference) for x in h]
-            for h, reference in zip(histories, references, strict=True)
-        ]
-    return [
-        _weigh(plan.method, point, history) for point, history in zip(plan.points, histories, strict=True)
-    ]
+        references = judge.references(
+            plan, {name: _latest_answer(history) for name, history in histories.items()}
+        )
+        histories = {
+            name: [_judged(judge, x, references[name]) for x in some] for name, some in histories.items()
+        }
+    return {point.id: _evidence(plan.method, point, histories[point.id]) for point in plan.points}
+
+
+def _latest_answer(history: Sequence[Launch]) -> Answer | None:
+    """Returns the answer of the first timed launch of the latest run."""
+    latest = (x for x in history if x.run == history[-1].run and x.status == "ok" and x.kind == "timed")
+    return next((launch.answers[-1] for launch in latest if launch.answers), None)
 
 
 def _judged(judge: Judge, launch: Launch, reference: Reference | None) -> Launch:
@@ -111,15 +114,15 @@ def _judged(judge: Judge, launch: Launch, reference: Reference | None) -> Launch
     return replace(launch, status="wrong", reason=reason, erratic=erratic)
 
 
-def _weigh(method: Method, point: Point, launches: Sequence[Launch]) -> Evidence:
-    valid = [launch for launch in launches if launch.status == "ok"]
+def _evidence(method: Method, point: Point, launches: Sequence[Launch]) -> Evidence:
+    valid = [launch for launch in launches if launch.status == "ok" and launch.kind == "timed"]
     setbacks = [launch for launch in launches if launch.status != "ok"]
     # Right and wrong answers in one run are a race, which later luck must not hide.
-    good_runs = {launch.run for launch in valid} if setbacks else set()
+    good_runs = {launch.run for launch in launches if launch.status == "ok"} if setbacks else set()
     erratic = next((x for x in setbacks if x.status == "wrong" and (x.run in good_runs or x.erratic)), None)
     setback = erratic or next((x for x in setbacks if x.run == launches[-1].run), None)
     clean = [launch for launch in valid if not launch.disturbed]
     used = clean if len(clean) >= min(_ENOUGH, method.sampling.min_launches) else valid
     final = bool(erratic or (setback and setback.status == "wrong" and point.expect_wrong))
-    failures = sum(launch.status in BAD for launch in setbacks)
+    failures = len({launch.round_id for launch in setbacks if launch.status in BAD})
     return Evidence(point, valid, [] if setback else used, len(clean), failures, setback, final)

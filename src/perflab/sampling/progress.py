@@ -19,7 +19,7 @@ class Progress:
         self._study, self._budget, self._start = study, budget, time.monotonic()
         self._live = sys.stderr.isatty()
         self._shown = self._start - _INTERVAL + 1
-        self._cost: dict[int, float] = {}  # the seconds of each point's last launch
+        self._cost: dict[str, float] = {}  # the seconds of each point's last launch
         self.launches = self._round = self._open = 0
         self._left = self._unknown = self._certain = 0.0
 
@@ -27,20 +27,24 @@ class Progress:
     def elapsed(self) -> float:
         return time.monotonic() - self._start
 
-    def begin_round(self, wanted: dict[int, int], certain: int) -> None:
+    def begin_round(self, wanted: dict[str, int], certain: int) -> None:
         """`wanted` are the launches that each point may still need; `certain` of them all ignore the budget."""
         self._round, self._open, self._wanted = self._round + 1, len(wanted), wanted
         self._certain = certain / sum(wanted.values())
-        self._left = sum(count * self._cost.get(index, 0) for index, count in wanted.items())
-        self._unknown = sum(count for index, count in wanted.items() if index not in self._cost)
+        self._left = sum(count * self._cost.get(point, 0) for point, count in wanted.items())
+        self._unknown = sum(count for point, count in wanted.items() if point not in self._cost)
 
-    def launched(self, index: int, seconds: float) -> None:
+    def discount(self, seconds: float) -> None:
+        """Keeps an untimed launch, in which a kernel may compile and make its data, from using up the budget."""
+        self._start += seconds
+
+    def launched(self, point: str, seconds: float) -> None:
         self.launches += 1
-        if index not in self._cost:
-            self._unknown -= self._wanted[index]
-            self._left += self._wanted[index] * seconds
-        self._left -= self._cost.get(index, seconds)
-        self._cost[index] = seconds
+        if point not in self._cost:
+            self._unknown -= self._wanted[point]
+            self._left += self._wanted[point] * seconds
+        self._left -= self._cost.get(point, seconds)
+        self._cost[point] = seconds
         if time.monotonic() - self._shown < (0.5 if self._live else _INTERVAL):
             return
         self._shown = time.monotonic()

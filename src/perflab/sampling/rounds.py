@@ -3,132 +3,152 @@
 import random
 import secrets
 import textwrap
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import NamedTuple
 
-from perflab.sampling.evidence import BAD, Evidence
+from perflab.sampling.evidence import Evidence
 from perflab.sampling.progress import Progress, duration
-from perflab.sampling.records import Records
-from perflab.sampling.stopping import WHOLE, Shard, bases, launches_wanted
-from perflab.store.store import Launch, Writer
+from perflab.sampling.records import Record, Records
+from perflab.sampling.stopping import WHOLE, Shard, launches_wanted
+from perflab.store.context import Context
+from perflab.store.launch import BAD, Launch
+from perflab.store.writing import Writer
 from perflab.study.names import describe
 
 _SHOWN_FAILURES = 10
-# Makes a launch of the point with this index, after that many warm-ups; also gives more fields for its line.
-Launching = Callable[[int, int], tuple[Launch, dict[str, object]]]
+
+
+class Made(NamedTuple):
+    """A launch that is ready to be stored."""
+
+    launch: Launch
+    context: Context
+    wrote: Collection[str] = ()
+
+
+# Yields a point's launches of one round: any observed ones, and last a timed or a bad one.
+Launching = Callable[[Record], Iterator[Made]]
 
 
 def open_points(
-    records: Records, evidence: list[Evidence], cores: int, run: int, out_of_time: bool, shard: Shard = WHOLE
-) -> dict[int, int]:
-    """The points of the next round, with the launches that each may still need.
+    records: Records, evidence: Mapping[str, Evidence], run: int, out_of_time: bool, shard: Shard = WHOLE
+) -> dict[str, int]:
+    """Returns the ids of the next round's points, with the launches that each may still need.
 
     A bad point is closed for the run in which it went bad, and is tried again in the next.
     """
     method = records.plan.method
 
-    def can_launch(index: int) -> bool:
-        setback = evidence[index].setback
-        closed = setback and (evidence[index].final or setback.run == run)
-        return not closed and records.obstacle(index, cores) is None
+    def can_launch(name: str) -> bool:
+        setback = evidence[name].setback
+        is_closed = setback and (evidence[name].final or setback.run == run)
+        return not is_closed and records.of[name].obstacle is None
 
     wanted = {}
-    for index in filter(can_launch, range(len(evidence))):
-        spent = out_of_time or records.budgets[index] >= method.sampling.budget
-        count = 1 if evidence[index].setback else launches_wanted(method, evidence, index, spent)
+    for name in filter(can_launch, evidence):
+        spent = out_of_time or records.of[name].budget >= method.sampling.budget
+        count = 1 if evidence[name].setback else launches_wanted(method, evidence, name, spent)
         limit = method.sampling.min_launches if spent else method.sampling.max_launches
-        if count and (evidence[index].setback or shard.has_room(evidence[index], limit)):
-            wanted[index] = count
-    for index, count in list(wanted.items()):
-        retry = evidence[index].setback  # until that succeeds, there is nothing to compare
-        for base in filter(can_launch, bases(evidence[index].point) if not retry else ()):
+        if count and (evidence[name].setback or shard.has_room(evidence[name], limit)):
+            wanted[name] = count
+    for name, count in list(wanted.items()):
+        is_retry = evidence[name].setback  # until that succeeds, there is nothing to compare
+        for base in filter(can_launch, () if is_retry else evidence[name].point.bases):
             wanted[base] = max(count, wanted.get(base, 0))
     return wanted
 
 
-def run_rounds(
-    records: Records,
-    cores: int,
-    writer: Writer,
-    launching: Launching,
-    end_round: Callable[[], None],
-    shard: Shard = WHOLE,
-) -> None:
-    plan, stored, sampling = records.plan, records.stored, records.plan.method.sampling
-    progress = Progress(plan.study, sampling.budget)
-    warm: set[int] = set()
-    reported: set[int] = set()
-    outputs: dict[int, str] = {}  # of each point's last launch; an answer may prove wrong later
-    number, unfinished = stored.last_round, _unfinished(records, cores, writer) if shard == WHOLE else {}
+class Rounds:
+    def __init__(self, records: Records, writer: Writer, launching: Launching, shard: Shard = WHOLE) -> None:
+        self._records, self._writer, self._launching, self._shard = records, writer, launching, shard
+        self._sampling = records.plan.method.sampling
+        self._progress = Progress(records.plan.study, self._sampling.budget)
+        self._run = records.stored.run_number(writer.header.run)
+        self._reported: set[str] = set()
 
-    def report(index: int, launch: Launch | None) -> None:
-        if launch and launch.status in BAD and launch.run == writer.run and index not in reported:
-            reported.add(index)
-            if len(reported) <= _SHOWN_FAILURES:
-                ending = textwrap.indent(launch.output or outputs.get(index, ""), "  | ")
-                progress.say(
-                    f"{describe(plan.points[index].labels)}: {launch.status}: {launch.reason}\n{ending}".strip()
-                )
+    def run(self, end_round: Callable[[], None] = lambda: None) -> None:
+        records, progress, shard = self._records, self._progress, self._shard
+        (number, seed), unfinished = records.stored.last_round, self._unfinished()
+        while True:
+            if shard != WHOLE:
+                records.refresh()
+                self._run = records.stored.run_number(self._writer.header.run)
+            evidence = records.evidence()
+            for name, item in evidence.items():
+                self._report(name, item.setback)
+            out_of_time = progress.elapsed >= self._sampling.budget
+            if not (wanted := unfinished or open_points(records, evidence, self._run, out_of_time, shard)):
+                break
+            if not unfinished:
+                number, seed = shard.next_round(number), secrets.randbits(32)
+            unfinished = {}
+            self._round(number, seed, wanted, evidence)
+            end_round()
 
-    while True:
-        if shard != WHOLE:
-            records.refresh()
-            writer.run = records.stored.run_of(writer.shared_run)
-        evidence = records.weigh()
-        for index, item in enumerate(evidence):
-            report(index, item.setback)
-        out_of_time = progress.elapsed >= sampling.budget
-        wanted = unfinished or open_points(records, evidence, cores, writer.run, out_of_time, shard)
-        if not wanted:
-            break
-        number, seed = (
-            (number, stored.last_seed) if unfinished else (shard.next_round(number), secrets.randbits(32))
-        )
-        unfinished = {}
-        lacking = [index for index in wanted if len(evidence[index].valid) < sampling.min_launches]
-        required = {*lacking, *(base for index in lacking for base in bases(plan.points[index]))}
-        progress.begin_round(wanted, sum(sampling.min_launches - len(evidence[i].valid) for i in lacking))
+        if out_of_time and (cut_short := open_points(records, evidence, self._run, False, shard)):
+            keys = [
+                (records.of[name].key, context) for name in cut_short for context in records.of[name].contexts
+            ]
+            self._writer.add_budget(self._sampling.budget, keys)
+            progress.say(f"the budget of {self._sampling.budget:g} s is spent")
+        if (more := len(self._reported) - _SHOWN_FAILURES) > 0:
+            progress.say(f"and {more} more bad points; the summary has their reasons")
+        done = f"{progress.launches} launches in {duration(progress.elapsed)}"
+        progress.say(done if progress.launches else "nothing to measure")
+
+    def _round(
+        self, number: int, seed: int, wanted: dict[str, int], evidence: Mapping[str, Evidence]
+    ) -> None:
+        progress, least = self._progress, self._sampling.min_launches
+        lacking = {
+            name: least - len(evidence[name].valid) for name in wanted if len(evidence[name].valid) < least
+        }
+        required = {*lacking, *(base for name in lacking for base in evidence[name].point.bases)}
+        progress.begin_round(wanted, sum(lacking.values()))
         order = sorted(wanted)
         random.Random(seed).shuffle(order)
-        for index in order:
-            if index not in required and not evidence[index].setback and progress.elapsed >= sampling.budget:
+        for name in order:
+            if (
+                name not in required
+                and not evidence[name].setback
+                and progress.elapsed >= self._sampling.budget
+            ):
                 continue
-            began = progress.elapsed
-            launch, more = launching(
-                index, 0 if index in warm or not plan.method.command else sampling.warmup
+            record = self._records.of[name]
+            for launch, context, wrote in self._launching(record):
+                launch.round, launch.seed, launch.run = number, seed, self._run
+                is_last = launch.kind == "timed" or launch.status != "ok"
+                ends_round = is_last and name == order[-1]
+                self._writer.add_launch(launch, (record.key, record.parts), context, wrote, ends_round)
+                if record.launches:  # only the last launch's output is shown if its answer proves wrong
+                    record.launches[-1].output *= record.launches[-1].status != "ok"
+                record.add(launch, context.id, context)
+                self._report(name, launch)
+                if is_last:
+                    progress.launched(name, launch.elapsed)
+                else:
+                    progress.discount(launch.elapsed)
+
+    def _report(self, name: str, launch: Launch | None) -> None:
+        if launch and launch.status in BAD and launch.run == self._run and name not in self._reported:
+            self._reported.add(name)
+            if len(self._reported) <= _SHOWN_FAILURES:
+                record = self._records.of[name]
+                ending = textwrap.indent(launch.output or record.launches[-1].output, "  | ")
+                line = f"{describe(record.point.labels)}: {launch.status}: {launch.reason}"
+                self._progress.say(f"{line}\n{ending}".strip())
+
+    def _unfinished(self) -> dict[str, int]:
+        """Returns what is left of an interrupted round. Without it, baselines would be launched once too often."""
+        records, (number, _) = self._records, self._records.stored.last_round
+        if self._shard != WHOLE or records.stored.interrupted_plan != self._writer.header.plan:
+            return {}
+        members = open_points(records, records.evidence(before_round=number), len(records.stored.runs), False)
+        return {
+            name: count
+            for name, count in members.items()
+            if not any(
+                x.round == number and (x.kind == "timed" or x.status != "ok")
+                for x in records.of[name].launches
             )
-            launch.round, launch.seed, launch.run = number, seed, writer.run
-            if launch.status == "ok":
-                outputs[index], launch = launch.output, replace(launch, output="")
-            writer.add_launch(
-                launch, records.keys[index], records.parts(index), ends_round=index == order[-1], **more
-            )
-            records.histories[index].append(launch)
-            progress.launched(index, progress.elapsed - began if index in warm else launch.elapsed)
-            warm.add(index)
-            report(index, launch)
-        end_round()
-
-    if out_of_time and (cut_short := open_points(records, evidence, cores, writer.run, False, shard)):
-        writer.add_budget(sampling.budget, [records.keys[index] for index in cut_short])
-        progress.say(f"the budget of {sampling.budget:g} s is spent")
-    if len(reported) > _SHOWN_FAILURES:
-        progress.say(f"and {len(reported) - _SHOWN_FAILURES} more bad points; the summary has their reasons")
-    done = f"{progress.launches} launches in {duration(progress.elapsed)}"
-    progress.say(done if progress.launches else "nothing to measure")
-
-
-def _unfinished(records: Records, cores: int, writer: Writer) -> dict[int, int]:
-    """What is left of a round that was interrupted. Without it, baselines would be launched once too often."""
-    stored = records.stored
-    if not stored.interrupted or stored.last_plan != writer.plan:
-        return {}
-    earlier = [
-        [launch for launch in history if launch.round < stored.last_round] for history in records.histories
-    ]
-    members = open_points(records, records.weigh(earlier), cores, stored.runs, False)
-    return {
-        index: count
-        for index, count in members.items()
-        if len(earlier[index]) == len(records.histories[index])
-    }
+        }

@@ -1,10 +1,9 @@
 """The stopping rule: which points need another launch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from perflab.plan.plan import Point
 from perflab.sampling.evidence import Evidence, deciding_metrics
 from perflab.study.schema import Method
 
@@ -20,7 +19,7 @@ class Shard:
         return last + 1 + (self.index - last - 1) % self.count
 
     def has_room(self, evidence: Evidence, launches: int) -> bool:
-        """Within its share of so many. Shards cannot see each other's launches in progress, but can rely on this."""
+        """Tells whether it is within its share of so many. Shards cannot see each other's launches in progress."""
         share = len(range(self.index, launches, self.count))
         own = [launch.disturbed for launch in evidence.valid if launch.round % self.count == self.index]
         return self.count == 1 or (own.count(False) < share and len(own) < 2 * share)
@@ -29,16 +28,14 @@ class Shard:
 WHOLE = Shard()
 
 
-def bases(point: Point) -> list[int]:
-    return [base for base in (point.scaling_base, point.baseline) if base is not None]
-
-
-def launches_wanted(method: Method, all_evidence: Sequence[Evidence], index: int, out_of_time: bool) -> int:
-    """An estimate of how many more a point needs, if it is going well; 0 once it is done.
+def launches_wanted(
+    method: Method, all_evidence: Mapping[str, Evidence], point: str, out_of_time: bool
+) -> int:
+    """Estimates how many more launches a point needs if it is going well. Returns 0 once it is done.
 
     It looks at the width of intervals and never at a verdict, which would be testing until it passes.
     """
-    sampling, evidence = method.sampling, all_evidence[index]
+    sampling, evidence = method.sampling, all_evidence[point]
     made = len(evidence.valid)
     if out_of_time or made < sampling.min_launches:
         return max(0, sampling.min_launches - made)
@@ -48,11 +45,7 @@ def launches_wanted(method: Method, all_evidence: Sequence[Evidence], index: int
         return max(0, min(allowed, sampling.min_launches - evidence.clean))
     width = 0.0
     for metric in deciding_metrics(method):
-        ratios = (
-            evidence.paired_ratio_to(all_evidence[base], metric)
-            for base in bases(evidence.point)
-            if base != index
-        )
+        ratios = (evidence.paired_ratio_to(all_evidence[base], metric) for base in evidence.point.bases)
         width = max(width, evidence.width(metric), *(r.reach for r in ratios if r))
     if width <= sampling.precision:
         return 0

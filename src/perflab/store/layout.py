@@ -3,12 +3,17 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from perflab.errors import LabError
 from perflab.files import digest
+
+if TYPE_CHECKING:
+    from perflab.study.config import Definition
 
 
 def suffix(text: str) -> str:
-    """For a file's name; different texts get different ones."""
+    """Returns an ending for a file's name. Different texts get different ones."""
     return text and "-" + (
         text
         if re.fullmatch(r"\w{1,40}", text)
@@ -18,7 +23,9 @@ def suffix(text: str) -> str:
 
 @dataclass(frozen=True)
 class Results:
-    """On a cluster, a site is a kind of node that jobs ask for, a part is a study's points of one node type, and a
+    """The paths in a results folder.
+
+    On a cluster, a site is a kind of node that jobs ask for, a part is a study's points of one node type, and a
     shard is one of the jobs that share a part's rounds. Their names are suffixes, empty where there is only one.
     """
 
@@ -47,8 +54,25 @@ class Results:
     def store(self, study: str) -> Path:
         return self.root / "store" / study
 
-    def answers(self, study: str) -> Path:
-        return self.store(study) / "answers"
+    def kept(self, study: str) -> Path:
+        """Returns the folder of the files that launches keep, each of which is named by its digest."""
+        return self.store(study) / "files"
+
+    def request(self, study: str) -> Path:
+        return self.root / study / "request.txt"
+
+    def shared_request(self, subject: str) -> Path:
+        """Returns the request for something that all studies share: a machine, a calibration or the report."""
+        return self.root / f"{subject}.request.txt"
+
+    def receipt(self, study: str) -> Path:
+        return self.root / study / "reduced.json"
+
+    def drawn(self, study: str) -> Path:
+        return self.root / study / "figures" / "drawn.json"
+
+    def stored_studies(self) -> list[str]:
+        return sorted({path.parent.name for path in self.root.glob("store/*/*.jsonl")})
 
     def builds(self, study: str) -> Path:
         return self.root / study / "builds"
@@ -78,5 +102,27 @@ class Results:
         return self.root / study / "assembly" / f"{variant}.s"
 
     def studies(self) -> list[str]:
-        """Those that have a summary."""
+        """Returns the studies that have a summary."""
         return sorted(path.parent.name for path in self.root.glob("*/summary.parquet"))
+
+
+def read_configs(paths: list[Path], override: object = None) -> tuple[Results, dict[str, "Definition"]]:
+    """Returns the results folder, which `override` replaces, and the studies by name."""
+    from perflab.study.config import (
+        read_config,
+    )  # only now, as those who only read results do not need the schema
+
+    studies: dict[str, Definition] = {}
+    for path in paths:
+        folder, definitions = read_config(path)
+        for definition in definitions:
+            if (other := studies.setdefault(definition.name, definition)) is not definition:
+                raise LabError(
+                    f"{path}: studies.{definition.name}: {other.file} has a study of this name too"
+                )
+    folder = Path(str(override)) if override else folder
+    if re.search(r"[{}\n]", str(folder)):
+        raise LabError(f"{paths[-1]}: results: Snakemake cannot name files with braces, as in {folder}")
+    if folder.exists() and not folder.is_dir():
+        raise LabError(f"{paths[-1]}: results: {folder} is a file, not a folder")
+    return Results(folder), studies

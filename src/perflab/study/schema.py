@@ -141,7 +141,7 @@ class Sampling(Section):
     timeout: Duration = 3600.0
     """How long one launch, or one build, may take."""
     warmup: int = Field(default=1, ge=0)
-    """Unrecorded launches of a command, or untimed calls in each launch of a function or kernel."""
+    """Untimed launches of a command, or untimed calls in each launch of a function or kernel."""
     launch_time: Duration = 0.02
     """How long each launch of a function or kernel goes on taking samples."""
 
@@ -232,7 +232,7 @@ class Method(Section):
     launcher: Command | None = None
     """Starts `ranks` processes. By default mpiexec -n {ranks}, or srun inside a Slurm job."""
     sources: Words = []
-    """Files, folders and patterns whose change measures again, beyond those that are found unaided."""
+    """Files, folders and patterns whose change measures again, beyond those that are observed."""
     env: dict[str, Word] = {}
     epoch: Word = ""
     """Change it to measure everything again."""
@@ -291,7 +291,7 @@ class Study(Method):
         return has_ranks or any({*self.given(name)} & {*texts} for name, texts in values.items())
 
     def given(self, name: str) -> list[str]:
-        """Returns the values of a name that are known without a machine, as typed. A grid without it adds empty text."""
+        """Returns the values that the config gives a name, as typed. A grid that lacks the name adds empty text."""
         fixed = [self.params[name]] if name in self.params else []
         axes = [grid.get(name, fixed) for grid in self.grid]
         texts = (

@@ -12,7 +12,7 @@ _LINKS = Path(".snakemake/perflab")
 
 
 def environment_of(definition: Definition, folder: Path) -> Path:
-    """That for CUDA holds that for MPI, which holds the one for measuring."""
+    """Returns the file of a study's environment. Each includes the one before it: measure, mpi, cuda."""
     study = definition.study
     if study.conda:
         return definition.folder / study.conda
@@ -22,7 +22,7 @@ def environment_of(definition: Definition, folder: Path) -> Path:
 
 
 def python_command(in_conda: bool) -> str:
-    """For a shell. With exec, a step is Snakemake's own child, and can tell when Snakemake is killed."""
+    """Returns the start of a shell command. With exec, a job is Snakemake's child, and can tell when that is killed."""
     if not in_conda:
         return f"exec {shlex.quote(sys.executable)} -P"
     # The folder that the package lies in would also bring the outer environment's NumPy and Numba.

@@ -1,15 +1,31 @@
 """Mends what Snakemake prints under the default profile's `quiet`."""
 
 import logging
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from perflab.errors import LabError, one_line
 
 # Said for every job, or by the Slurm plugin about what the lab leaves out on purpose.
 _CHATTER = (
     *("Select jobs to execute", "Execute ", "No job memory information", "No wall time information"),
     *("No SLURM account given", "No account was given", "Unable to guess SLURM account"),
 )
+
+
+@contextmanager
+def errors_end_the_run() -> Iterator[None]:
+    """Prints an error as one line, where Snakemake would wrap it in a traceback."""
+    try:
+        yield
+    except (LabError, OSError) as error:
+        sys.stdout.flush()
+        print(one_line(error), file=sys.stderr, flush=True)
+        os._exit(1)
 
 
 def tidy_log(workflow: Any) -> None:

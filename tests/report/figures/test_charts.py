@@ -3,7 +3,7 @@ import pytest
 from tables import SPREAD, table_of
 
 from perflab.report.figures.drawing import make_figure
-from perflab.store.store import VALUE
+from perflab.store.launch import VALUE
 
 STUDY = "command: x\ngrid: {v: [a, b], threads: [1, 2, 4]}\nbaseline: {v: a}\nmetrics: {score: {regex: x, unit: op/s}}"
 SECONDS = {"a": {1: 0.8, 2: 0.5, 4: 0.4}, "b": {1: 0.4, 2: 0.2, 4: 0.125}}

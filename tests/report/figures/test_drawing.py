@@ -8,8 +8,8 @@ from tables import SPREAD, table_of
 from perflab.analysis.writing import write_table
 from perflab.errors import LabError
 from perflab.report.figures.drawing import draw_figure, draw_figures
+from perflab.store.launch import Launch
 from perflab.store.layout import Results
-from perflab.store.store import Launch
 from perflab.study.names import KINDS
 
 ANY = {"time", "metric", "weak_scaling", "distribution"}

@@ -7,7 +7,7 @@ from tables import SPREAD, table_of
 
 from perflab.report.figures.canvas import COLOURS
 from perflab.report.figures.drawing import make_figure
-from perflab.store.store import VALUE, Launch
+from perflab.store.launch import VALUE, Launch
 
 
 def points(line):
@@ -138,7 +138,7 @@ def validated():
         }
         picture = [[[3 * x, 4 * x] for _ in range(2)] for x in (1, 2, cells)]
         found = {"subject": "cavity", "resolution": cells, "profiles": [profile], "picture": picture}
-        return Launch(samples={"wall_time": [1.0], "error": [1 / cells]}, exhibit=found)
+        return Launch(samples={"wall_time": [1.0], "error": [1 / cells]}, findings=found)
 
     return table_of("command: x\ngrid: {cells: [16, 8]}", launch, units={"error": VALUE})
 

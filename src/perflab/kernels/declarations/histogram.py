@@ -15,7 +15,6 @@ KERNEL = Kernel(
     },
     figures=(DefaultFigure("threads", parameter="threads"),),
     assembly="perflab.kernels.histogram.assembly:hot_loops",
-    path_parameters=("data",),
     sets_own_threads=True,
     caches_own_code=True,
 )

@@ -1,9 +1,15 @@
-"""Watching and ending a tree of processes."""
+"""Starting, watching and ending a tree of processes."""
+
+from __future__ import annotations
 
 import ctypes
 import os
 import signal
 import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from perflab.launch.child.messages import Usage
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _prctl = ctypes.CDLL(None).prctl
@@ -66,6 +72,11 @@ def look_at(roots: list[int]) -> tuple[set[int], int, set[int]]:
     return allowed, running, contended
 
 
+def name_of_a_child() -> str:
+    names = (_read(f"/proc/{child}/comm").decode(errors="replace").strip() for child in children(os.getpid()))
+    return next(filter(None, names), "a process")
+
+
 class Descendants:
     """The processes that outlive a launch. They are our children by now, since we adopt orphans."""
 
@@ -89,8 +100,8 @@ class Descendants:
         until, waited = time.perf_counter() + seconds, False
         while self._reap():
             waited = True
-            if time.perf_counter() >= until and (left := children(os.getpid())):
-                return True, _read(f"/proc/{left[0]}/comm").decode(errors="replace").strip() or "a process"
+            if time.perf_counter() >= until:
+                return True, name_of_a_child()
             signal.sigtimedwait([signal.SIGCHLD], 0.05)
         return waited, ""
 
@@ -99,3 +110,60 @@ class Descendants:
             for child in children(os.getpid()):  # their own children then come to us
                 os.kill(child, signal.SIGKILL)
             signal.sigtimedwait([signal.SIGCHLD], 0.05)
+
+
+def conclude(pid: int, start: float, cpus: set[int], linger: float) -> tuple[int, Usage]:
+    """Reaps a launch that has ended, waits for what it left running, and then kills that.
+
+    Returns its exit code, which is minus the signal if it was killed, and what it used.
+    """
+    end = time.perf_counter()
+    cpus = cpus | os.sched_getaffinity(pid)
+    _, status, usage = os.wait4(pid, 0)
+    descendants, left_running = Descendants(), ""
+    if linger > 0 and not status:
+        waited, left_running = descendants.wait(linger)
+        end = time.perf_counter() if waited else end
+    descendants.kill()
+    return os.waitstatus_to_exitcode(status), {
+        "start": start,
+        "wall_time": end - start,
+        "cpu_time": usage.ru_utime + usage.ru_stime + descendants.cpu_time,
+        "max_rss": max(usage.ru_maxrss << 10, descendants.max_rss),
+        "cpus": sorted(cpus),
+        "left_running": left_running,
+    }
+
+
+def spawn(
+    program: str, argv: list[str], env: dict[str, str], own_group: bool, trace: str, linger: float
+) -> int:
+    """Starts a program with the signal handling that a shell would give it: Python ignores SIGPIPE and SIGXFSZ.
+
+    A group keeps its `kill 0` from us. A session would too, but conda-forge's Python cannot spawn one. If `trace`
+    names a file, the process that is returned is the program's tracer.
+    """
+    defaults, group = (signal.SIGPIPE, signal.SIGXFSZ), 0 if own_group else os.getpgrp()
+    if not trace:
+        return os.posix_spawn(program, argv, env, setpgroup=group, setsigmask=(), setsigdef=defaults)
+    from perflab.launch.child.tracer import observe
+
+    failure, tell = os.pipe()
+    if (pid := os.fork()) == 0:
+        try:
+            observe(trace, linger, tell)
+            os.setpgid(0, group)
+            for number in defaults:
+                signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())
+            os.execve(program, argv, env)
+        except OSError as error:
+            os.write(tell, str(error.errno).encode())
+        finally:
+            os._exit(127)
+    os.close(tell)
+    with open(failure, "rb") as stream:
+        if errno := stream.read():
+            os.waitpid(pid, 0)
+            raise OSError(int(errno), os.strerror(int(errno)))
+    return pid

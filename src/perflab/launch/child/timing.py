@@ -15,6 +15,7 @@ from typing import Any
 
 from perflab.case import Case, Rate
 from perflab.launch.child.answer import answer_of
+from perflab.launch.child.messages import Job, JobReport
 from perflab.launch.child.unfinished import Background, require_done, waiting_for_devices
 from perflab.store.answer import Answer
 
@@ -29,23 +30,18 @@ class WrongAnswer(Exception):
 
 def time_function(
     call: tuple[Callable[..., Any], list[Any], dict[str, Any]],
-    job: dict[str, Any],
+    job: Job,
     agree: Callable[[float], float],
-) -> dict[str, Any]:
+) -> JobReport:
     """`agree` gives the highest of a value over all ranks, and so is also a barrier."""
-    sampler = _Sampler(call, agree, Path(job["answers"]) if job["wants_answer"] else None)
+    sampler = _Sampler(call, agree, Path(job["answers"]) if job["answers"] else None)
     first = sampler.first()
-    case = sampler.case
-    report: dict[str, Any] = {"work": _work(case)}
-    if job["only_prepare"]:
-        return report
-
     for _ in range(job["warmup"] - 1):
         sampler.sample(1, sampler.note_answer)
     samples = [first] if job["warmup"] == 0 and first[_WHOLE] >= _SHORTEST_SAMPLE else []
     calls, start = 1, perf_counter() - first[_WHOLE] * len(samples)
     # A call that consumes its input is right only the first time, so the first timed call's answer counts too.
-    examine = sampler.note_answer if job["wants_answer"] else None
+    examine = sampler.note_answer if job["answers"] else None
     while not samples or (agree(perf_counter() - start) < job["launch_time"] and len(samples) < _MAX_SAMPLES):
         began, examined = perf_counter(), sampler.examining
         sample, examine = sampler.sample(calls, examine), None
@@ -57,12 +53,18 @@ def time_function(
     sampler.background.require_none()
     names = dict.fromkeys(name for sample in samples for name in sample)
     series = {name: [sample.get(name, 0.0) / calls for sample in samples] for name in names}
-    report |= {"answers": [*map(asdict, sampler.answers)], "seconds": series.pop(_WHOLE), "calls": calls}
-    return report | {"regions": series} | _inspect(case)
+    return {
+        "seconds": series.pop(_WHOLE),
+        "regions": series,
+        "calls": calls,
+        "work": _work(sampler.case),
+        "answers": [*map(asdict, sampler.answers)],
+        **_inspect(sampler.case),
+    }
 
 
 def _regions() -> dict[str, float]:
-    """Since the last time. A workload that never imported the timers does not pay for them."""
+    """Returns their seconds since the last time. A workload that never imported the timers does not pay for them."""
     if "perflab.timers" not in sys.modules and "multiprocessing" not in sys.modules:
         return {}
     from perflab.timers.harvest import take
@@ -173,16 +175,16 @@ def _assertions_are_wrong_answers() -> Iterator[None]:
         raise WrongAnswer(" ".join(str(error).split()) or "an assertion of its check failed") from None
 
 
-def _inspect(case: Case) -> dict[str, Any]:
+def _inspect(case: Case) -> JobReport:
     with _assertions_are_wrong_answers():
         findings = case.inspect() if case.inspect else None
     if not findings:
         return {}
-    exhibit = asdict(findings)
-    values = {name: float(value) for name, value in exhibit.pop("values").items()}
+    shown = asdict(findings)
+    values = {name: float(value) for name, value in shown.pop("values").items()}
     if odd := [name for name, value in values.items() if not math.isfinite(value)]:
         raise WrongAnswer(f"its {odd[0]} is {values[odd[0]]}")
-    return {"values": values, "exhibit": exhibit if findings.profiles or findings.picture else None}
+    return {"values": values, "findings": shown if findings.profiles or findings.picture else None}
 
 
 def _check(case: Case, result: Any) -> None:
@@ -196,7 +198,7 @@ def _check(case: Case, result: Any) -> None:
 
 
 def _work(case: Case) -> dict[str, tuple[float, str]]:
-    """Each rate's amount and unit, by the name of its metric."""
+    """Returns each rate's amount and unit, by the name of its metric."""
     amounts = (
         case.work if isinstance(case.work, Mapping) else {} if case.work is None else {"work": case.work}
     )

@@ -15,8 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from perflab.case import Skip
+from perflab.files import write_json
 from perflab.launch.child import processes
+from perflab.launch.child.messages import Job, JobReport
+from perflab.launch.child.startup import sitecustomize
 from perflab.launch.child.timing import WrongAnswer, time_function
+from perflab.launch.child.tracer import observe
 
 _HARMLESS_THREADS = ("jemalloc_bg_thd\n",)  # PyArrow's allocator, which is made to survive a fork
 
@@ -43,8 +47,11 @@ def _is_package(folder: Path, file: Path) -> bool:
     return all((p / "__init__.py").exists() for p in file.parents if p.is_relative_to(folder))
 
 
-def forker(target: str, private: list[int]) -> Callable[[str], int] | None:
-    """Imports the function. None if that started threads or processes, which a fork would leave behind."""
+def forker(target: str, private: list[int]) -> Callable[[str, str], int] | None:
+    """Imports the function, and returns what forks a launch of it.
+
+    Returns None if the import started threads or processes, which a fork would leave behind.
+    """
     function = load(target)
     sys.stdout.flush()
     if (trial := os.fork()) == 0:  # OpenBLAS ends its threads before a fork, and starts them anew on demand
@@ -60,15 +67,18 @@ def forker(target: str, private: list[int]) -> Callable[[str], int] | None:
         return None
     gc.freeze()  # or each fork's first collection would copy the whole heap
 
-    def fork(job: str) -> int:
+    def fork(job: str, trace: str) -> int:
         if pid := os.fork():
             return pid
         code = 1
         try:
-            os.setsid()
-            signal.pthread_sigmask(signal.SIG_SETMASK, ())
             for descriptor in private:
                 os.close(descriptor)
+            if trace:
+                observe(trace, 0.0)
+                sitecustomize.install()
+            os.setsid()
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())
             details = json.loads(job)
             os.environ.update(details["env"])
             _tell_numba()
@@ -84,13 +94,14 @@ def forker(target: str, private: list[int]) -> Callable[[str], int] | None:
 
 
 def _tell_numba() -> None:
-    """It sizes its pool by what the parent's environment said on import, which would crowd a small launch's CPUs."""
+    """Numba sizes its pool by the parent's environment, which would crowd the CPUs of a small launch."""
     if numba := sys.modules.get("numba"):
         numba.config.reload_config()
         sys.modules["numba.np.ufunc.parallel"].NUM_THREADS = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
-def work(function: Callable[..., Any], job: dict[str, Any]) -> None:
+def work(function: Callable[..., Any], job: Job) -> None:
+    report: JobReport
     rank, agree = 0, float
     if job["ranks"] > 1:
         rank, agree = _join_ranks(job["ranks"])
@@ -110,7 +121,7 @@ def work(function: Callable[..., Any], job: dict[str, Any]) -> None:
         ctypes.CDLL(None).fflush(None)
     report["cpus"] = sorted(processes.look_at([os.getpid()])[0])
     if rank == 0 or "status" in report:
-        Path(job["report"]).write_text(json.dumps(report))
+        write_json(Path(job["report"]), report)
     if "status" in report and job["ranks"] > 1:  # the others may be waiting for this one
         sys.stdout.flush()
         sys.modules["mpi4py.MPI"].COMM_WORLD.Abort(1)
@@ -127,7 +138,7 @@ def _join_ranks(ranks: int) -> tuple[int, Any]:
 
 
 def _mean_over_ranks(regions: dict[str, list[float]]) -> dict[str, list[float]]:
-    """Over those that have the region."""
+    """Averages each region over the ranks that have it."""
     series: dict[str, list[list[float]]] = {}
     for rank in sys.modules["mpi4py.MPI"].COMM_WORLD.allgather(regions):
         for name, samples in rank.items():
@@ -141,7 +152,7 @@ def _mean_over_ranks(regions: dict[str, list[float]]) -> dict[str, list[float]]:
 def _bound(
     function: Callable[..., Any], values: dict[str, Any]
 ) -> tuple[Callable[..., Any], list[Any], dict[str, Any]]:
-    """The function and the arguments that its signature names."""
+    """Returns the function and the arguments that its signature names."""
     parameters = inspect.signature(function).parameters.values()
     positional = [values.get(p.name, p.default) for p in parameters if p.kind is p.POSITIONAL_ONLY]
     takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
@@ -150,5 +161,11 @@ def _bound(
 
 
 def main() -> None:
-    """A launch that cannot be a fork. Arguments: the function and the job."""
-    work(load(sys.argv[1]), json.loads(sys.argv[2]))
+    """Makes a launch that cannot be a fork. The arguments are the function and the job's file, without which
+    it only imports.
+    """
+    function = load(sys.argv[1])
+    if sys.argv[2:]:
+        work(function, json.loads(Path(sys.argv[2]).read_bytes()))
+    else:
+        os._exit(0)

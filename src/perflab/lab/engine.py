@@ -1,0 +1,207 @@
+"""The four steps from a study's definition to its table, and `run`, which takes them in order."""
+
+import logging
+import os
+import secrets
+import subprocess
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from perflab import __version__
+from perflab.files import digest, write_json
+from perflab.hardware.record import detect
+from perflab.lab import calibration
+from perflab.lab.freshness import write_receipt
+from perflab.lab.measured import Measured, known_outputs, records_of
+from perflab.lab.measuring import Measurer
+from perflab.launch.launcher import Launcher
+from perflab.launch.turns import turn
+from perflab.plan.plan import Plan, Point
+from perflab.plan.planning import make_plan
+from perflab.prepare.builds import find_builds
+from perflab.prepare.dependencies import Inspector
+from perflab.prepare.prepare import Prepared
+from perflab.sampling.records import Records, count_bad
+from perflab.sampling.rounds import Rounds
+from perflab.sampling.stopping import WHOLE, Shard
+from perflab.store.context import Context
+from perflab.store.launch import Header, Launch
+from perflab.store.layout import Results
+from perflab.store.ownership import require_own_files
+from perflab.store.reading import listing
+from perflab.store.writing import Writer
+from perflab.study.config import Definition
+from perflab.study.names import describe
+
+if TYPE_CHECKING:
+    from perflab.analysis.tables import StudyTable
+
+Machine = dict[str, Any]  # the content of machine.json
+log = logging.getLogger("perflab")
+
+
+def plan(definition: Definition, machines: Mapping[str, Machine] | None = None) -> Plan:
+    """Lists a study's points and pins them. `machines` are by node type; by default all points run on this one."""
+    return make_plan(definition, dict(machines or {"": detect()}))
+
+
+def prepare(plan: Plan, results: Results) -> Prepared:
+    """Builds what the plan's points need and have no build of yet."""
+    if not plan.method.build:
+        return Prepared.of(plan, results, {})
+    inspector = Inspector(plan.folder, results, known_outputs(results, plan.study))
+    with turn(alone=False), closing(Launcher(results, plan.study)) as launcher, closing(inspector):
+        builds = find_builds(plan, results.builds(plan.study).absolute(), inspector, launcher)
+    prepared = Prepared.of(plan, results, builds)
+    twins = {
+        prepared.points[name].build: (name, remark) for name, remark in reversed(prepared.twins().items())
+    }
+    for name, remark in reversed(twins.values()):
+        log.info(f"{plan.study}: {describe(plan.by_id[name].labels)}: {remark}")
+    return prepared
+
+
+def measure(
+    prepared: Prepared,
+    results: Results,
+    cores: int | None = None,
+    shard: Shard = WHOLE,
+    run: str = "",
+    store: Path | None = None,
+) -> Measured:
+    """Launches the points in rounds until each is precise enough, and appends the launches to the store.
+
+    A point that needs more than `cores` is skipped. The shards of one run give the same name as `run`.
+    """
+    plan, run = prepared.plan, run or secrets.token_hex(6)
+    store, cores = store or results.store(plan.study), cores or len(os.sched_getaffinity(0))
+    with turn(alone=True), closing(Launcher(results, plan.study)) as launcher:
+        inspector = Inspector(plan.folder, results, known_outputs(results, plan.study))
+        records = open_records(prepared, results, inspector, cores, run, store)
+        header = Header(
+            run, digest(sorted(r.key for r in records.of.values())), plan.machine, **_revision(plan.folder)
+        )
+        with closing(inspector), closing(Writer(store, header)) as writer:
+            Rounds(records, writer, Measurer(prepared, launcher, inspector, run).launches, shard).run(
+                launcher.end_round
+            )
+    too_wide = [p.workers_per_node for p in plan.points if p.cpus and p.workers_per_node > cores]
+    return Measured(
+        contexts={
+            name: context for record in records.of.values() for name, context in record.contexts.items()
+        },
+        points={name: [*record.contexts] for name, record in records.of.items()},
+        obstacles={
+            name: (r.obstacle.status, r.obstacle.reason) for name, r in records.of.items() if r.obstacle
+        },
+        remarks=prepared.twins(),
+        bad=count_bad(records.final_evidence()),
+        needs_cores=min(too_wide, default=None),
+        outputs=sorted(inspector.outputs),
+        store=listing(store),
+    )
+
+
+def open_records(
+    prepared: Prepared,
+    results: Results,
+    inspector: Inspector,
+    cores: int,
+    run: str = "",
+    store: Path | None = None,
+) -> Records:
+    """Joins the points with those of their stored launches that the files and variables of today still bear out."""
+    plan, obstacles = prepared.plan, {}
+    for point in plan.points:
+        if not point.cpus:
+            obstacles[point.id] = Launch(
+                "skipped", point.obstacle or "it needs other CPUs than this machine has"
+            )
+        elif point.workers_per_node > cores:
+            obstacles[point.id] = Launch(
+                "skipped", f"needs {point.workers_per_node} cores; --cores gave {cores}"
+            )
+        elif problem := prepared.points[point.id].build.problem:
+            obstacles[point.id] = Launch("failed", problem)
+    inspector.outputs.update(
+        name for point in prepared.points.values() if point.receipt for name in point.receipt.products
+    )
+
+    def holds(point: Point, _: str, context: Context) -> bool:
+        return not prepared.points[point.id].reasons_against(context, inspector, run)
+
+    return Records(
+        plan,
+        store or results.store(plan.study),
+        results.kept(plan.study),
+        holds,
+        obstacles,
+        inspector.outputs,
+    )
+
+
+def reduce(plan: Plan, jobs: Sequence[Measured], results: Results) -> "StudyTable":
+    """Computes the statistics of the launches that these jobs found to hold."""
+    from perflab.analysis.summary import summarize  # only now, as pandas takes long to load
+
+    records = records_of(plan, jobs, results)
+    remarks = {name: remark for job in jobs for name, remark in job.remarks.items()}
+    return summarize(
+        plan, records.final_evidence(), records.stored.units, calibration.read(plan, results), remarks
+    )
+
+
+def calibrate(machine: Machine, results: Results, cores: int | None = None, site: str = "") -> None:
+    """Measures the machine's memory bandwidth, as a study like any other, and writes calibration.json."""
+    planned, store = plan(calibration.study(results), {"": machine}), results.store(calibration.NAME + site)
+    measured = measure(prepare(planned, results), results, cores, store=store)
+    calibration.write(
+        records_of(planned, [measured], results, store), results.calibration(site), cores or machine["cores"]
+    )
+
+
+def run(
+    definition: Definition, results: Results, points: Collection[str] | None = None, cores: int | None = None
+) -> "StudyTable":
+    """Measures a study in this process, or only the points with these ids and those that they are compared with.
+
+    A whole study leaves the files that the workflow would, without the figures and the report.
+    """
+    from perflab.analysis.writing import write_table
+
+    machine, name = detect(), definition.name
+    planned = plan(definition, {"": machine})
+    planned = planned if points is None else planned.select(points)
+    require_own_files(results, [name])
+    if calibration.is_needed(planned.method) and calibration.reason_to_repeat(
+        results, "", machine, cores or machine["cores"]
+    ):
+        calibrate(machine, results, cores)
+    if points is None:
+        results.receipt(name).unlink(missing_ok=True)
+        write_json(results.machine(), machine, indent=2)
+        planned.write(results.plan(name))
+    prepared = prepare(planned, results)
+    measured = measure(prepared, results, cores)
+    table = reduce(planned, [measured], results)
+    if points is None:
+        prepared.write(results.prepared(name))
+        measured.write(results.manifest(name))
+        write_table(table, results)
+        write_receipt(planned, [measured], results, table.unpermitted)
+    return table
+
+
+def _revision(folder: Path) -> dict[str, Any]:
+    """Returns the version of perflab, and the commit of the git repository that the folder lies in."""
+    found: dict[str, Any] = {"perflab": __version__}
+    with suppress(OSError):
+        words = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+        lines = subprocess.run(
+            words, cwd=folder, capture_output=True, text=True, errors="replace"
+        ).stdout.splitlines()
+        if lines and lines[0].startswith("# branch.oid ") and "(" not in lines[0]:
+            found |= {"commit": lines[0].split()[-1], "dirty": any(line[0] != "#" for line in lines)}
+    return found

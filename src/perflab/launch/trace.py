@@ -1,0 +1,55 @@
+"""What was observed of a launch or a build: the reports of all its tracers, put together."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from perflab.launch.child.messages import TraceReport
+
+STARTUP_FOLDER = os.path.join(os.path.dirname(__file__), "child", "startup")
+HARMED = "it does not work while it is observed, as debuggers and setuid programs do not"
+
+
+@dataclass(frozen=True)
+class Trace:
+    """`TraceReport` explains the fields."""
+
+    inputs: set[tuple[str, str]] = field(default_factory=set)
+    written: dict[str, None] = field(default_factory=dict)
+    consumed: dict[str, bool] = field(default_factory=dict)
+    edited: set[str] = field(default_factory=set)
+    created: set[str] = field(default_factory=set)
+    dated: set[str] = field(default_factory=set)
+    executed: set[str] = field(default_factory=set)
+    obstacle: str = ""
+    harmed: bool = False
+    overhead: float = 0.0
+
+
+def merged(
+    reports: Sequence[TraceReport | None], scrub: Callable[[str], str], imports: TraceReport | None = None
+) -> Trace:
+    """`reports` are of the ranks, and `imports` is of the parent that a function's launch was forked from."""
+    own = [report for report in reports if report]
+    every = [*own, *filter(None, [imports])]
+    written = {path: None for report in every for path in report["written"]}
+    created = {path for report in every for path in report["created"]}
+    return Trace(
+        # What one rank reads may be what another has just written.
+        inputs={
+            (kind, path)
+            for report in every
+            for kind, path in report["inputs"]
+            if path not in written or path in report["created"]
+            if scrub(path) == path or os.path.lexists(path)  # a program may try its secret as a file's name
+        },
+        written=written,
+        consumed={path: appends for report in every for path, appends in report["consumed"].items()},
+        edited={path for report in every for path in report["edited"]} - written.keys(),
+        created=created,
+        dated={path for report in every for path in report["dated"]},
+        executed={path for report in every for path in report["executed"]},
+        obstacle=max((report["obstacle"] for report in every), default=""),
+        harmed=any(report["harmed"] for report in every),
+        overhead=max((report["overhead"] for report in own), default=0.0),
+    )

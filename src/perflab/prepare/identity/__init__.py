@@ -1,1 +1,0 @@
-"""All that can change a point's result, found without the user listing it."""

@@ -1,0 +1,71 @@
+"""Names for the paths that a workload uses, which stay the same when the project moves."""
+
+import os
+import re
+import tempfile
+from pathlib import Path
+
+import perflab
+from perflab.store.layout import Results
+
+BUILD = "{build}"  # stands for the folder that {exe} lies in
+# These differ between nodes and from hour to hour, or are made from other files that count.
+_IGNORED = re.compile(
+    r"/etc/(ld\.so\.cache|hosts?|hostname|host\.conf|resolv\.conf|gai\.conf|nsswitch\.conf|passwd|group|machine-id|mtab)$"
+    r"|/etc/(slurm|munge)|/var/(run|lock|spool|log|lib/sss)(/|$)|/(proc|sys|dev|run)$|.*/__pycache__(/|$)|.*\.nb[ic]$"
+)
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def is_own(name: str) -> bool:
+    """Tells whether a name is that of something in the config's folder."""
+    return not name.startswith(("/", "../", BUILD)) and name != ".."
+
+
+class Places:
+    def __init__(self, folder: Path, results: Results) -> None:
+        self.folder, self._alias = os.path.realpath(folder), os.path.normpath(folder)
+        self.folders = [name for name in (self.folder, self._alias) if name != "/"]
+        root = os.path.realpath(results.root)
+        self.results = os.path.realpath(results.cache) if is_inside(self.folder, root) else root
+        self._package = os.path.dirname(perflab.__file__)
+        self._temporary = {"/tmp", "/var/tmp", "/dev/shm", tempfile.gettempdir()} - {self.folder}
+        self._ignored = self.results, os.path.abspath(results.cache), os.path.expanduser("~/.cache/perflab")
+
+    def name(self, path: str, build: str = "") -> str | None:
+        """Returns None for a path that no result depends on. The lab's own code is one, unlike that of its kernels."""
+        for folder in filter(None, (build, build and os.path.realpath(build))):
+            if is_inside(path, folder):
+                return BUILD + path[len(folder) :]
+        if is_inside(path, self._alias):
+            path = self.folder + path[len(self._alias) :]
+        is_labs = is_inside(path, self._package) and not is_inside(path, f"{self._package}/kernels")
+        if (
+            is_labs
+            or path in self._temporary
+            or _IGNORED.match(path)
+            or any(is_inside(path, f) for f in self._ignored)
+        ):
+            return None
+        if is_inside(path, self.folder):
+            return path[len(self.folder) :].lstrip("/") or "."
+        return os.path.relpath(path, self.folder) if path.split("/")[1] == self.folder.split("/")[1] else path
+
+    def path(self, name: str, build: str = "", folder: str = "") -> str:
+        if name.startswith(BUILD):
+            return build + name.removeprefix(BUILD)
+        return os.path.normpath(os.path.join(folder or self.folder, name))
+
+    def paths(self, name: str, build: str, origin: str) -> list[str]:
+        """Returns the files that a name may stand for, if it was given when the config lay in the folder `origin`.
+
+        What lay outside that folder may or may not have moved with it. If it is in both places, both count.
+        """
+        here = self.path(name, build)
+        if origin == self.folder or not name.startswith(".."):
+            return [here]
+        there = self.path(name, build, origin)
+        return [path for path in (here, there) if os.path.lexists(path)] or [there]
