@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from perflab.kernels.assembly import write_assembly
 from perflab.workflow.job import run_job
+from perflab.kernels.assembly import write_assembly
 
 
 def assembly(kernel: str, variant: str, listing: Path) -> None:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from perflab.workflow.job import run_job
 from perflab.files import read_json
 from perflab.lab import engine
 from perflab.store.layout import Results
 from perflab.workflow.cluster import require_same_nodes
-from perflab.workflow.job import run_job
 
 
 def calibrate(machine: Path, results: Results, cores: int, site: str) -> None:

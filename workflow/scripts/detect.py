@@ -4,9 +4,9 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from perflab.workflow.job import run_job
 from perflab.files import write_json
 from perflab.hardware import record
-from perflab.workflow.job import run_job
 
 
 def detect(request: dict[str, Any], machine: Path) -> None:

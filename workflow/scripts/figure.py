@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from perflab.workflow.job import run_job
 from perflab.analysis.tables import read_table
 from perflab.report.figures.drawing import draw_figure
 from perflab.store.layout import Results
-from perflab.workflow.job import run_job
 
 
 def figure(study: str, name: str, options: dict[str, Any], results: Results) -> None:

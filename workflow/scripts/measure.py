@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from perflab.workflow.job import run_job
 from perflab import lab
 from perflab.plan.plan import Plan
 from perflab.prepare.prepare import Prepared
 from perflab.sampling.stopping import Shard
 from perflab.store.layout import Results
 from perflab.workflow.cluster import require_same_nodes
-from perflab.workflow.job import run_job
 
 
 def measure(

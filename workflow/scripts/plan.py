@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from perflab.workflow.job import run_job
 from perflab import lab
 from perflab.files import read_json
 from perflab.store.layout import read_configs
-from perflab.workflow.job import run_job
 
 
 def plan(config: Path, study: str, machines: list[Path], types: dict[str, Any], plan: Path) -> None:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from perflab.workflow.job import run_job
 from perflab import lab
 from perflab.plan.plan import Plan
 from perflab.store.layout import Results
 from perflab.workflow.cluster import require_same_nodes
-from perflab.workflow.job import run_job
 
 
 def prepare(plan: Path, part: str, results: Results, prepared: Path) -> None:

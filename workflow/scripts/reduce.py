@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from perflab.workflow.job import run_job
 from perflab import lab
 from perflab.analysis.writing import write_table
 from perflab.lab.freshness import write_receipt
@@ -9,7 +10,6 @@ from perflab.lab.measured import Measured
 from perflab.plan.plan import Plan
 from perflab.report.terminal import print_study
 from perflab.store.layout import Results
-from perflab.workflow.job import run_job
 
 
 def reduce(study: str, measured: list[Path], results: Results) -> None:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from perflab.workflow.job import run_job
 from perflab.analysis.tables import read_table
 from perflab.report.contents import update_figures
 from perflab.report.page import write_report
 from perflab.store.layout import Results
-from perflab.workflow.job import run_job
 
 
 def report(options: dict[str, Any], results: Results) -> None:

@@ -8,6 +8,11 @@ from pathlib import Path
 
 import perflab
 
+# Collecting garbage less often saves a quarter of the second that Snakemake takes to load.
+_SNAKEMAKE = (
+    "import gc, runpy; gc.set_threshold(200_000); runpy.run_module('snakemake', None, '__main__', True)"
+)
+
 
 def shipped() -> Path:
     """The folder with workflow/, the profiles, envs/ and config/. An editable install's copy of them would be stale."""
@@ -44,4 +49,4 @@ def run_workflow(config: Path, arguments: list[str]) -> None:
             str(shipped() / word) if (option, word) == ("--profile", "slurm") else word
             for option, word in pairs
         ]
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", *defaults, profile, *arguments])
+    os.execv(sys.executable, [sys.executable, "-P", "-c", _SNAKEMAKE, *defaults, profile, *arguments])

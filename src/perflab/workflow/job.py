@@ -16,6 +16,8 @@ from perflab.launch.child.processes import signal_when_orphaned
 from perflab.launch.turns import turn
 from perflab.store.layout import Results
 
+# Scripts import this module first. Imports and large studies make many objects and few cycles to collect.
+gc.set_threshold(200_000)
 _PARSERS: dict[Any, Callable[[list[str]], object]] = {
     str: "".join,
     int: lambda words: int(*words),
@@ -45,7 +47,6 @@ def run_job(function: Callable[..., None], alone: bool = False) -> NoReturn:
 
 
 def _status(function: Callable[..., None], alone: bool) -> int:
-    gc.set_threshold(100_000)  # large studies make millions of objects and no cycles
     parameters, options, words = inspect.signature(function).parameters, dict[str, list[str]](), list[str]()
     for word in sys.argv[1:]:
         if word.startswith("--") and word[2:] in ("log", *parameters):

@@ -1,6 +1,7 @@
 """One call of Snakemake, as the Snakefile sees it: the studies, and what each rule needs for its wildcards."""
 
 import fcntl
+import gc
 import json
 import os
 import secrets
@@ -272,6 +273,7 @@ class Lab:
         for thread in threading.enumerate():  # the scheduler's timer would keep Snakemake for up to a second
             if isinstance(thread, threading.Timer):
                 thread.cancel()
+        gc.freeze()  # or it would look through all its objects again as it exits
         studies = [s for s in self._studies if not self._is_frozen(s) and is_new(self.results.receipt(s))]
         if is_new(self.results.report):
             print(f"\nFigures and tables: {self.results.report}", flush=True)
