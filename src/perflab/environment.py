@@ -70,6 +70,8 @@ class Scrubber:
         self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
 
     def __call__(self, text: str) -> str:
+        if not any(form in text for form in self._names):  # which is many times as fast as the regex
+            return text
         return self._pattern.sub(lambda match: f"${self._names[match[0]]}", text)
 
 

@@ -7,6 +7,7 @@ rule reduce:
         summary=results.summary("{study}"),
         csv=report(results.summary("{study}", "csv"), category="{study}", labels={"result": "summary"}),
         samples=results.samples("{study}"),
+        provenance=results.provenance("{study}"),
         receipt=results.receipt("{study}"),
     log:
         results.log("{study}/reduce"),

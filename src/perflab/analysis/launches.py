@@ -46,6 +46,7 @@ def launches(results: str | Path, study: str) -> pd.DataFrame:
 
 def _facts(point: str, context: str, launch: Launch, kept: Path) -> dict[str, Any]:
     assert launch.origin
+    files = launch.files | dict(zip(["answer"], launch.answer_files, strict=False))
     return {
         "kind": launch.kind,
         "status": launch.status,
@@ -67,7 +68,7 @@ def _facts(point: str, context: str, launch: Launch, kept: Path) -> dict[str, An
         "answer": launch.answers[-1].text if launch.answers else None,
         "findings": launch.findings,
         "output": launch.output,
-        "files": [str(kept / name) for name in launch.files],
+        "files": {name: str(kept / file) for name, file in files.items()},
         "point": point,
         "context": context,
         "format": launch.origin.format,

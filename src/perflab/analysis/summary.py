@@ -134,6 +134,7 @@ class _RowMaker:
         if disturbed := len(evidence.valid) - evidence.clean:
             fate = "left out" if len(evidence.used) == evidence.clean else "had to be used"
             notes.append(f"{disturbed} launches were disturbed by foreign load, and {fate}")
+        notes += [OVERSUBSCRIBED] * point.oversubscribed
         slow = self._efficiency_cpus[point.part]
         if slow and point.pinned and {cpu in slow for cpu in point.all_cpus} == {True, False}:
             notes.append("it ran on both performance and efficiency cores")

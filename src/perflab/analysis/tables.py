@@ -1,7 +1,7 @@
 """A study's results in memory, and how they are read from a results folder."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -46,6 +46,7 @@ class StudyTable:
     config: str
     machines: list[MachineRecord]  # one for each node type
     figures: dict[str, dict[str, Any]]  # the options that the config gives, by the figure's name
+    provenance: Sequence[Sequence[object]] = ()  # a header and a row for each point; only a new table has it
 
     @cached_property
     def samples(self) -> pd.DataFrame:

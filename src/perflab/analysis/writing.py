@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
 
@@ -16,14 +17,20 @@ from perflab.spreadsheet import spreadsheet_rows
 from perflab.store.layout import Results
 
 _BATCH = 10_000  # rows that are turned into Python objects at one time
+_NO_METADATA = "name", "summary", "read_samples", "provenance"
 
 
 def write_table(table: StudyTable, results: Results) -> None:
-    """Writes summary.parquet last, so that the other two files are there whenever it is."""
-    _write_csv(table.summary, results.summary(table.name, "csv"))
+    """Writes summary.parquet last, so that the other files are there whenever it is."""
+    summary = table.summary
+    batches = (summary[start : start + _BATCH] for start in range(0, len(summary), _BATCH))
+    rows = (row for batch in batches for row in batch.to_numpy(object, na_value=None).tolist())
+    _write_csv([*summary], rows, results.summary(table.name, "csv"))
+    if table.provenance:
+        _write_csv([*map(str, table.provenance[0])], table.provenance[1:], results.provenance(table.name))
     types = {axis: _axis_type(table.summary[axis].unique().tolist()) for axis in table.axes}
     _write_parquet(table.samples, types, results.samples(table.name), {})
-    names = [field.name for field in fields(table) if field.name not in ("name", "summary", "read_samples")]
+    names = [field.name for field in fields(table) if field.name not in _NO_METADATA]
     metadata = json.dumps({name: getattr(table, name) for name in names}, default=asdict)
     _write_parquet(table.summary, types, results.summary(table.name), {METADATA_KEY: metadata})
 
@@ -37,11 +44,9 @@ def _axis_type(labels: list[str]) -> str:
     return "string"
 
 
-def _write_csv(frame: pd.DataFrame, path: Path) -> None:
-    batches = (frame[start : start + _BATCH] for start in range(0, len(frame), _BATCH))
-    rows = (row for batch in batches for row in batch.to_numpy(object, na_value=None).tolist())
+def _write_csv(header: list[str], rows: Iterable[Sequence[object]], path: Path) -> None:
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
-        csv.writer(stream).writerows(spreadsheet_rows(list(frame), rows))
+        csv.writer(stream).writerows(spreadsheet_rows(header, rows))
 
 
 def _write_parquet(

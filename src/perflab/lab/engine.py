@@ -6,6 +6,7 @@ import secrets
 import subprocess
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,10 @@ from perflab.lab import calibration
 from perflab.lab.freshness import write_receipt
 from perflab.lab.measured import Measured, known_outputs, records_of
 from perflab.lab.measuring import Measurer
+from perflab.lab.provenance import as_run, provenance_table
+from perflab.lab.setups import run_setups
 from perflab.launch.launcher import Launcher
+from perflab.launch.runner import Runner
 from perflab.launch.turns import turn
 from perflab.plan.plan import Plan, Point
 from perflab.plan.planning import make_plan
@@ -24,7 +28,7 @@ from perflab.prepare.builds import find_builds
 from perflab.prepare.dependencies import Inspector
 from perflab.prepare.prepare import Prepared
 from perflab.sampling.records import Records, count_bad
-from perflab.sampling.rounds import Rounds
+from perflab.sampling.rounds import Rounds, open_points
 from perflab.sampling.stopping import WHOLE, Shard
 from perflab.store.context import Context
 from perflab.store.launch import Header, Launch
@@ -52,8 +56,8 @@ def prepare(plan: Plan, results: Results) -> Prepared:
     if not plan.method.build:
         return Prepared.of(plan, results, {})
     inspector = Inspector(plan.folder, results, known_outputs(results, plan.study))
-    with turn(alone=False), closing(Launcher(results, plan.study)) as launcher, closing(inspector):
-        builds = find_builds(plan, results.builds(plan.study).absolute(), inspector, launcher)
+    with turn(alone=False), closing(Runner(results)) as runner, closing(inspector):
+        builds = find_builds(plan, results.builds(plan.study).absolute(), inspector, runner)
     prepared = Prepared.of(plan, results, builds)
     twins = {
         prepared.points[name].build: (name, remark) for name, remark in reversed(prepared.twins().items())
@@ -77,17 +81,23 @@ def measure(
     """
     plan, run = prepared.plan, run or secrets.token_hex(6)
     store, cores = store or results.store(plan.study), cores or len(os.sched_getaffinity(0))
-    with turn(alone=True), closing(Launcher(results, plan.study)) as launcher:
-        inspector = Inspector(plan.folder, results, known_outputs(results, plan.study))
-        records = open_records(prepared, results, inspector, cores, run, store)
-        header = Header(
-            run, digest(sorted(r.key for r in records.of.values())), plan.machine, **_revision(plan.folder)
-        )
-        with closing(inspector), closing(Writer(store, header)) as writer:
-            Rounds(records, writer, Measurer(prepared, launcher, inspector, run).launches, shard).run(
-                launcher.end_round
-            )
-    too_wide = [p.workers_per_node for p in plan.points if p.cpus and p.workers_per_node > cores]
+    inspector = Inspector(plan.folder, results, known_outputs(results, plan.study))
+    with turn(alone=True), closing(Runner(results)) as runner, closing(inspector):
+        records, setups = open_records(prepared, results, inspector, cores, run, store), {}
+        if plan.method.setup and open_points(records, records.evidence(), 0, False, shard):
+            able = (point for name, point in prepared.points.items() if not records.of[name].obstacle)
+            setups = run_setups(able, runner, inspector)
+            records = open_records(
+                prepared, results, inspector, cores, run, store
+            )  # as they may have changed inputs
+            for name in (name for name, setup in setups.items() if setup.problem):
+                records.of[name].obstacle = Launch("failed", setups[name].problem)
+        keys = digest(sorted(record.key for record in records.of.values()))
+        measurer = Measurer(prepared, Launcher(runner, results, plan.study), inspector, setups, run)
+        with closing(Writer(store, Header(run, keys, plan.machine, **_revision(plan.folder)))) as writer:
+            # Parents start anew for each round, so that rounds differ in their memory layout.
+            Rounds(records, writer, measurer.launches, shard).run(runner.spawners.close_parents)
+    too_wide = [p.workers_per_node for p in plan.points if p.cpus and _exceeds(p, plan, cores)]
     return Measured(
         contexts={
             name: context for record in records.of.values() for name, context in record.contexts.items()
@@ -97,11 +107,16 @@ def measure(
             name: (r.obstacle.status, r.obstacle.reason) for name, r in records.of.items() if r.obstacle
         },
         remarks=prepared.twins(),
+        as_run={name: as_run(prepared.points[name], record) for name, record in records.of.items()},
         bad=count_bad(records.final_evidence()),
         needs_cores=min(too_wide, default=None),
         outputs=sorted(inspector.outputs),
         store=listing(store),
     )
+
+
+def _exceeds(point: Point, plan: Plan, cores: int) -> bool:
+    return point.workers_per_node > cores and not plan.method.oversubscribe
 
 
 def open_records(
@@ -119,7 +134,7 @@ def open_records(
             obstacles[point.id] = Launch(
                 "skipped", point.obstacle or "it needs other CPUs than this machine has"
             )
-        elif point.workers_per_node > cores:
+        elif _exceeds(point, plan, cores):
             obstacles[point.id] = Launch(
                 "skipped", f"needs {point.workers_per_node} cores; --cores gave {cores}"
             )
@@ -147,10 +162,11 @@ def reduce(plan: Plan, jobs: Sequence[Measured], results: Results) -> "StudyTabl
     from perflab.analysis.summary import summarize  # only now, as pandas takes long to load
 
     records = records_of(plan, jobs, results)
+    evidence = records.final_evidence()
     remarks = {name: remark for job in jobs for name, remark in job.remarks.items()}
-    return summarize(
-        plan, records.final_evidence(), records.stored.units, calibration.read(plan, results), remarks
-    )
+    table = summarize(plan, evidence, records.stored.units, calibration.read(plan, results), remarks)
+    runs = {name: facts for job in jobs for name, facts in job.as_run.items()}
+    return replace(table, provenance=provenance_table(plan, runs, evidence))
 
 
 def calibrate(machine: Machine, results: Results, cores: int | None = None, site: str = "") -> None:

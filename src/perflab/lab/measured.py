@@ -22,6 +22,7 @@ class Measured:
         str, tuple[str, str]
     ]  # the status and the reason of each point that could not be launched
     remarks: dict[str, str]
+    as_run: Mapping[str, Sequence[str]]  # of each point, as `provenance.AsRun`
     bad: int  # how many points the next run will try again
     needs_cores: int | None  # the fewest with which a further point could run
     outputs: list[str]  # the files that the workload writes

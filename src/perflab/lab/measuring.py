@@ -3,10 +3,11 @@
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from perflab.errors import LabError
+from perflab.lab.setups import Setup
 from perflab.launch import mpi
 from perflab.launch.child.uses import FILE
 from perflab.launch.launcher import Launcher
@@ -29,9 +30,16 @@ log = logging.getLogger("perflab")
 
 
 class Measurer:
-    def __init__(self, prepared: Prepared, launcher: Launcher, inspector: Inspector, run: str) -> None:
+    def __init__(
+        self,
+        prepared: Prepared,
+        launcher: Launcher,
+        inspector: Inspector,
+        setups: Mapping[str, Setup],
+        run: str,
+    ) -> None:
         self._prepared, self._launcher, self._inspector, self._run = prepared, launcher, inspector, run
-        self._guard = Guard(inspector)
+        self._guard, self._setups = Guard(inspector), setups
         self._warm: dict[str, int] = {}  # the launches that each point has had in this run
         self._observations: dict[str, int] = {}
         self._has_warned = False
@@ -67,8 +75,14 @@ class Measurer:
         if launch.status == "failed" and trace.harmed:
             launch, trace = self._launch(point, observed=False)[0], Trace(obstacle=HARMED)
         self._guard.require_untouched_inputs(trace, setting)
+        if setup := self._setups.get(name):
+            inputs, executed = trace.inputs | setup.trace.inputs, trace.executed | setup.trace.executed
+            trace = replace(
+                trace, inputs=inputs, executed=executed, obstacle=trace.obstacle or setup.trace.obstacle
+            )
         dependencies = self._inspector.record(trace, setting)
-        _require_own_build(point, dependencies.states)
+        _require_own(point, dependencies.states, "build", point.receipt.products if point.receipt else {})
+        _require_own(point, dependencies.states, "setup", setup.products if setup else {})
         _require_one_mpi(point, trace)
         if reason := why_unobserved(trace, bool(workload.method.sources)):
             if not self._has_warned:
@@ -85,13 +99,14 @@ class Measurer:
         return Made(launch, Context(point.settings, dependencies), self._inspector.written(trace, setting))
 
 
-def _require_own_build(point: PreparedPoint, states: dict[str, str]) -> None:
-    for name, content in point.receipt.products.items() if point.receipt else ():
+def _require_own(point: PreparedPoint, states: dict[str, str], key: str, products: dict[str, str]) -> None:
+    """Requires that what a launch used of its build's or its setup's products is still as that left it."""
+    for name, content in products.items():
         if states.get(f"{FILE} {name}", content) != content:
-            plan = point.invocation.plan
+            plan, way_out = point.invocation.plan, "write it to {exe}, or " * (key == "build")
             raise LabError(
-                f"{plan.config}: studies.{plan.study}.build: every build overwrites {name}, which the workload uses; "
-                "write it to {exe}, or put the axis into its name"
+                f"{plan.config}: studies.{plan.study}.{key}: every {key} overwrites {name}, which the workload uses; "
+                f"{way_out}put the axis into its name"
             )
 
 

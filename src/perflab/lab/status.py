@@ -92,7 +92,7 @@ def _why_stale(
 ) -> str:
     reasons = differences(stored.points[earlier[0]] | {"arguments": {}}, record.parts | {"arguments": {}})
     reasons += point.reasons_against(stored.contexts[earlier[1]], inspector)
-    return listed(reasons) or "the type of a value changed"
+    return listed(reasons) or "too little of its output was kept for the metrics, or a value's type changed"
 
 
 def listed(reasons: list[str]) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from perflab.environment import exported_environment
 from perflab.errors import LabError
+from perflab.launch.outcome import BadLaunch
 from perflab.launch.turns import INSIDE_A_TURN
 from perflab.plan.plan import Plan, Point
 from perflab.study import template
@@ -55,7 +56,12 @@ class Invocation:
 
     @property
     def values(self) -> Mapping[str, Text]:
-        return {**reveal(self.point.values, self.secrets), "exe": self.exe, "python": sys.executable}
+        return {
+            "here": str(self.plan.folder),
+            **reveal(self.point.values, self.secrets),
+            "exe": self.exe,
+            "python": sys.executable,
+        }
 
     @property
     def study_variables(self) -> dict[str, str]:
@@ -65,10 +71,18 @@ class Invocation:
     def words(self, command: template.Template) -> list[str]:
         return template.arguments(command, self.values, self.plan.method.shell)
 
-    def program(self, word: str) -> str | None:
-        """Returns the file that a command's first word stands for."""
+    def program(self, word: str, folder: str = "") -> str | None:
+        """Returns the file that a command's first word stands for. A path may be in `folder` or beside the config."""
         if "/" in word:
-            return path if os.path.isfile(path := os.path.join(self.plan.folder, word)) else None
+            paths = (os.path.join(place, word) for place in (folder or self.plan.folder, self.plan.folder))
+            return next(filter(os.path.isfile, paths), None)
         return shutil.which(
             word, path=":".join(search_path(self.plan.folder, self.study_variables.get("PATH")))
         )
+
+    def require_program(self, words: list[str], folder: str) -> str:
+        word = words[0] if words else ""
+        if word and (program := self.program(word, folder)):
+            return program
+        hint = f"; write ./{word} for the file beside the config" * (self.plan.folder / word).is_file()
+        raise BadLaunch("failed", f"there is no program {word!r}{hint}")

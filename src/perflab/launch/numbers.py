@@ -5,18 +5,38 @@ import re
 LARGEST = 1e150  # beyond it a square overflows; such a value stands for "none yet", as DBL_MAX does
 _SEPARATOR = "[,:'_\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]"
 _NUMBER = re.compile(
-    r"0[xX][0-9a-fA-F]+|(?:(?<![\w.)\]-])-)?(?:\d+(?:\.\d*)?|(?<![\w.])\.\d+)(?:[eEdD][-+]?\d+)?"
+    r"0[xX][0-9a-fA-F]+|(?:(?<![\w.)\]-])[-−])?(?:\d+(?:\.\d*)?|(?<![\w.])\.\d+)(?:[eEdD][-+]?\d+)?"
 )
 _WITH_SEPARATORS = re.compile(rf"[\d.]*\d(?:{_SEPARATOR}\d[\d.]*)+")
+_THOUSANDS = "[,'\N{RIGHT SINGLE QUOTATION MARK} \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]"
+_GROUPED = re.compile(rf"[-+]?[1-9]\d{{0,2}}({_THOUSANDS})\d{{3}}(\1\d{{3}})*(\.\d*)?")
+_DECIMAL_COMMA = re.compile(r"(?<![\d,])(0,\d+|\d+,(\d\d?|\d{4,}))(?![\d,])")
 _CONTEXT = 64  # characters on each side of a match in which its number may go on
 
 
-def number(text: str) -> float | None:
-    """Returns the value of a number as C, Python or Fortran print one."""
+def number(text: str, decimal: str | None = None, context: str = "") -> float:
+    """Returns the value of a number as C, Python or Fortran print one, also with separators between thousands.
+
+    `415,534` has a decimal comma only if `decimal` says so. If the text round it gives a reason to think that
+    it might, that is asked for. Every problem is a ValueError that ends a sentence.
+    """
+    plain = re.sub(r"(?<=[\d.])[dD](?=[-+]?\d)|(?<=\.\d\d)(\d*)(?=[-+]\d{3}$)", r"\1e", text).replace(
+        "\N{MINUS SIGN}", "-"
+    )
+    if decimal == "," or (
+        not decimal and re.fullmatch(r"[-+]?[1-9]\d{0,2}((\.\d{3})+,\d+|(\.\d{3}){2,})", plain)
+    ):
+        plain = plain.translate({ord("."): ",", ord(","): "."})
+    elif not decimal and re.fullmatch(r"[-+]?\d+,\d+(e.*)?", plain, re.IGNORECASE):
+        has_decimal_commas = _DECIMAL_COMMA.search(context) and not re.search(r"\d\.\d", context)
+        if has_decimal_commas or not _GROUPED.fullmatch(plain):
+            raise ValueError(
+                "whose comma may be a decimal mark; say so with `decimal: ','`, or deny it with '.'"
+            )
     try:
-        return float(re.sub(r"(?<=[\d.])[dD](?=[-+]?\d)", "e", text))
+        return float(re.sub(_THOUSANDS, "", plain) if _GROUPED.fullmatch(plain) else plain)
     except ValueError:
-        return None
+        raise ValueError("not a number") from None
 
 
 def captured(match: re.Match[str]) -> str:

@@ -13,7 +13,9 @@ class BadLaunch(Exception):
         self.status, self.reason = status, " ".join(reason.split())[:500]
 
 
-def require_success(reply: Reply, timeout: float, report: JobReport | None = None) -> None:
+def require_success(
+    reply: Reply, timeout: float, report: JobReport | None = None, codes: Sequence[int] = (0,)
+) -> None:
     if reply["timed_out"]:
         raise BadLaunch("timeout", f"still running at the timeout of {timeout:g} s")
     if report and "status" in report:
@@ -21,7 +23,7 @@ def require_success(reply: Reply, timeout: float, report: JobReport | None = Non
     if (code := reply["exit"]) < 0:
         names = {int(known): known.name for known in signal.Signals}
         raise BadLaunch("failed", f"killed by signal {-code} ({names.get(-code, 'real-time')})")
-    if code:
+    if code not in codes:
         raise BadLaunch("failed", f"exit status {code}")
 
 

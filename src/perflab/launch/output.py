@@ -16,6 +16,7 @@ from typing import IO
 from perflab.environment import Scrubber
 
 MAX_OUTPUT = 8 << 30  # bytes that are kept for searching
+MAX_KEPT = 1 << 20  # bytes at its end that go into the store
 _IN_MEMORY = 64 << 20  # bytes, after which the rest goes to a file
 _WINDOWS = 2 << 10, 32 << 10, 512 << 10  # bytes at the end that are tried first, since results come last
 _BATCH = 4 << 20  # bytes that are searched at a time
@@ -32,17 +33,29 @@ class Output:
         self.size = 0
         self._start: list[bytes] = []
         self._overflow: IO[bytes] | None = None
-        self._end: deque[bytes] = deque(maxlen=2)
+        self._end: deque[bytes] = deque()
+        self._end_size = 0
 
     def feed(self, data: bytes) -> None:
-        last = self._end.pop() if self._end and len(self._end[-1]) < _OVERLAP // 8 else b""
-        self._end.append(last + data)
+        self._end.append(data)
+        self._end_size += len(data)
+        while self._end_size - len(self._end[0]) >= MAX_KEPT:
+            self._end_size -= len(self._end.popleft())
         if self._folder and self.size < _IN_MEMORY:
             self._start.append(data)
         elif self._folder and self.size < MAX_OUTPUT:
             self._overflow = self._overflow or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
             self._overflow.write(data)
         self.size += len(data)
+
+    def feed_file(self, path: Path) -> None:
+        with path.open("rb") as stream:
+            while data := stream.read(_BATCH):
+                self.feed(data)
+
+    def end(self, size: int) -> str:
+        """Returns the last bytes as text, without secrets."""
+        return self.scrub(b"".join(self._end)[-size:].decode(errors="replace"))
 
     def close(self) -> None:
         if self._overflow:
@@ -59,7 +72,7 @@ class Output:
     def texts(self) -> Iterator[str]:
         """Yields the whole output, piece by piece."""
         pieces = (self._read(start, start + _BATCH) for start in range(0, self.size, _BATCH))
-        return codecs.iterdecode(pieces, "utf-8", errors="replace")
+        return codecs.iterdecode(pieces, "utf-8-sig", errors="replace")
 
     def last_match(self, regex: str, seconds: float) -> re.Match[str] | None:
         """Searches from the end. Raises TimeoutError after so many seconds."""
@@ -68,7 +81,10 @@ class Output:
         def last_between(start: int, end: int) -> re.Match[str] | None:
             """Returns the last match that starts in these bytes. The text round them is there to be looked at."""
             places = max(0, start - 200), start, end, end + _OVERLAP
-            before, text, after = (self._read(*places[k : k + 2]).decode(errors="replace") for k in range(3))
+            before, text, after = (
+                self._read(*places[k : k + 2]).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+                for k in range(3)
+            )
             last, limit = None, len(before) + len(text)
             with _time_limit(min(_PATIENCE, deadline - time.monotonic())):
                 for match in pattern.finditer(before + text + after, len(before)):
@@ -89,7 +105,7 @@ class Output:
         return None
 
     def tail(self) -> str:
-        text = self.scrub(b"".join(self._end)[-_OVERLAP // 8 :].decode(errors="replace"))
+        text = self.end(_OVERLAP // 8)
         return _ESCAPES.sub("", "\n".join(text.rstrip()[-_TAIL_LENGTH:].splitlines()[-_TAIL_LINES:]))
 
 

@@ -1,39 +1,230 @@
-"""Reads a launch's metrics, timers and answer from its output."""
+"""Reads a launch's metrics, timers and answer from what it printed and wrote.
 
-import re
+Those texts are kept in the store, so a metric that is added or corrected later is read without a new launch.
+"""
+
+import functools
+import gzip
+import hashlib
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from perflab.launch.child.answer import Parts, answer_of
-from perflab.launch.numbers import LARGEST, captured, cut_number, number
+from perflab import stats
+from perflab.environment import Scrubber
+from perflab.files import digest, replacing, stamp
+from perflab.launch.child.answer import Parts
+from perflab.launch.invocation import Invocation
+from perflab.launch.numbers import LARGEST
 from perflab.launch.outcome import BadLaunch
-from perflab.launch.output import MAX_OUTPUT, Output
+from perflab.launch.output import MAX_KEPT, Output
+from perflab.launch.searching import find_answer, find_metric, find_timers
+from perflab.plan.plan import Point
 from perflab.store.answer import Answer
 from perflab.store.launch import Launch
-from perflab.study.schema import Check, Method
+from perflab.study import template, units
+from perflab.study.expressions import CONSTANTS, Expression
+from perflab.study.schema import Method
 from perflab.timers.model import REGION, THREAD
 
+OUTPUT = (
+    "output"  # the name under which the standard output and error are kept; a file's is `file:<its template>`
+)
+_CHECK = ""  # stands for the check among the names of the metrics
+_TICK = 20_000_000  # nanoseconds within which two writes may give a file the same dates
+_expression = functools.cache(Expression)
 
-def patterns(method: Method) -> dict[str, str]:
-    """Returns each regex by the name of its metric. The check's has the empty name."""
-    found = {name: metric.regex for name, metric in method.metrics.items() if metric.regex}
-    return found | ({"": method.check.regex} if method.check and method.check.regex else {})
+
+class _NotKept(Exception):
+    """The store lacks the text that a metric is now read from."""
 
 
-def add_readings(launch: Launch, method: Method, output: Output, folder: Path) -> None:
-    """Large answers are written to the folder."""
-    if method.check and method.check.regex:
-        launch.answers = [_answer(method, method.check, output, folder)]
-    launch.answers = [_without_secrets(answer, output, folder) for answer in launch.answers]
-    if method.timers:
-        launch.samples |= _timers(output)
-    for name, metric in method.metrics.items():
-        if metric.regex:
-            launch.samples[name] = [_metric(method, name, metric.regex, output)]
+class Texts(ABC):
+    """What one launch printed, and the files that it wrote."""
+
+    @abstractmethod
+    def of(self, file: str | None) -> Output: ...
+
+    def doubt(self, file: str | None) -> None:
+        """Is called when something was not found in a text."""
+        return
+
+
+class NewTexts(Texts):
+    def __init__(self, invocation: Invocation, folder: Path, output: Output, scratch: Path) -> None:
+        """Call this before the launch, so that a file of an earlier one is not taken for its own."""
+        method, self._scratch, self._began = invocation.plan.method, scratch, time.time_ns()
+        files = {*(metric.file for metric in method.metrics.values()), method.check and method.check.file}
+        self._paths = {file: folder / template.fill(file, invocation.values) for file in files if file}
+        self._before = {file: stamp(path) for file, path in self._paths.items()}
+        self._texts: dict[str | None, Output] = {None: output}
+
+    def of(self, file: str | None) -> Output:
+        if file and file not in self._texts:
+            path, now = self._paths[file], stamp(self._paths[file])
+            if not now or not path.is_file() or (now == self._before[file] and now[2] < self._began - _TICK):
+                raise BadLaunch("failed", f"it did not write {path.name}")
+            self._texts[file] = Output(self._texts[None].scrub, self._scratch)
+            self._texts[file].feed_file(path)
+        return self._texts[file]
+
+    def keep(self, launch: Launch, folder: Path) -> None:
+        """Writes the end of each text to a file that is named by its digest, so equal texts share one."""
+        for unread in self._paths if launch.readings is not None else ():
+            with suppress(BadLaunch):
+                self.of(unread)
+        for file, text in self._texts.items():
+            end = text.end(MAX_KEPT)
+            content = (end.partition("\n")[2] if text.size > MAX_KEPT else end).encode()
+            launch.files[_name(file)] = name = f"{hashlib.sha256(content).hexdigest()[:32]}.gz"
+            launch.cut += [_name(file)] * (text.size > MAX_KEPT)
+            if not (folder / name).exists():
+                with replacing(folder / name) as scratch:
+                    scratch.write_bytes(gzip.compress(content, compresslevel=3, mtime=0))
+
+    def close(self) -> None:
+        for text in self._texts.values():
+            text.close()
+
+
+class _KeptTexts(Texts):
+    def __init__(self, launch: Launch, folder: Path) -> None:
+        self._launch, self._folder = launch, folder
+
+    def of(self, file: str | None) -> Output:
+        text = Output(Scrubber({}), self._folder)
+        try:
+            text.feed(gzip.decompress((self._folder / self._launch.files[_name(file)]).read_bytes()))
+        except (KeyError, OSError, EOFError):
+            raise _NotKept from None
+        return text
+
+    def doubt(self, file: str | None) -> None:
+        if _name(file) in self._launch.cut:
+            raise _NotKept
+
+
+def _name(file: str | None) -> str:
+    return f"file:{file}" if file else OUTPUT
+
+
+def definitions(method: Method) -> dict[str, str]:
+    """Returns a digest of how each metric is read, by its name. The check's has the empty name."""
+    found: dict[str, tuple[object, ...]] = {
+        name: (
+            metric.regex,
+            metric.json_path,
+            metric.file,
+            metric.decimal,
+            name.startswith(REGION) and metric.unit,
+        )
+        for name, metric in method.metrics.items()
+        if metric.is_read
+    }
+    if (check := method.check) and check.regex:
+        found[_CHECK] = check.regex, None, check.file, None, check.expected is None and not check.same_across
+    return {name: _digest(definition) for name, definition in found.items()}
+
+
+_digest = functools.cache(digest)
+
+
+def read_launch(launch: Launch, method: Method, texts: Texts, folder: Path) -> None:
+    """Completes a launch that has ended well, or makes it a bad one. Large answers are written to the folder."""
+    try:
+        launch.samples |= find_timers(texts.of(None)) if method.timers else {}
+        _require_measurements(launch)
+        launch.readings = definitions(method)
+        _read(launch, method, texts, folder, launch.readings)
+    except BadLaunch as bad:
+        launch.status, launch.reason = bad.status, bad.reason
+    launch.answers = [_without_secrets(answer, texts.of(None), folder) for answer in launch.answers]
+    launch.units |= {name: "s" for name in launch.samples if name.startswith((REGION, THREAD))}
+
+
+def read_again(launch: Launch, method: Method, wanted: dict[str, str], folder: Path) -> Launch | None:
+    """Returns a stored launch as the `wanted` definitions read it, or None if too little of it was kept."""
+    if launch.readings is None or launch.readings == wanted:
+        return launch
+    outdated = {
+        name for name, old in launch.readings.items() if launch.status != "ok" or wanted.get(name) != old
+    }
+    again = replace(
+        launch,
+        status="ok",
+        reason="",
+        samples={name: values for name, values in launch.samples.items() if name not in outdated},
+        answers=[] if _CHECK in outdated else launch.answers,
+    )
+    try:
+        _read(
+            again,
+            method,
+            _KeptTexts(launch, folder),
+            folder,
+            wanted.keys() - (launch.readings.keys() - outdated),
+        )
+    except BadLaunch as bad:
+        again.status, again.reason = bad.status, bad.reason
+    except _NotKept:
+        return None
+    return again
+
+
+def _read(launch: Launch, method: Method, texts: Texts, folder: Path, names: Collection[str]) -> None:
+    check, file = method.check, None
+    try:
+        if check and _CHECK in names:
+            launch.answers = [
+                find_answer(check, texts.of(file := check.file), method.sampling.timeout, folder)
+            ]
+        for name, metric in method.metrics.items():
+            if name in names:
+                value = find_metric(name, metric, texts.of(file := metric.file), method.sampling.timeout)
+                launch.samples[name] = [value * _scale(name, method)]
+    except BadLaunch:
+        texts.doubt(file)
+        raise
+    _require_measurements(launch)
+
+
+def _scale(name: str, method: Method) -> float:
+    """A region is stored in seconds, like those of a function."""
+    return units.seconds_in(method.metrics[name].unit) or 1.0 if name.startswith(REGION) else 1.0
+
+
+def with_derived(launch: Launch, method: Method, point: Point) -> Launch:
+    """Returns the launch with the metrics that are derived from its others. They are never stored."""
+    derived = {name: metric.derive for name, metric in method.metrics.items() if metric.derive}
+    if not derived or launch.status != "ok" or launch.kind != "timed":
+        return launch
+    names = (
+        CONSTANTS
+        | point.operands
+        | {name: stats.median(values) for name, values in launch.samples.items() if values}
+    )
+    names |= {name: amount / names["wall_time"] for name, amount in point.work.items() if names["wall_time"]}
+    launch = replace(launch, samples=dict(launch.samples))
+    for name, text in derived.items():
+        try:
+            names[name] = float(_expression(text)(names))
+            launch.samples[name] = [names[name] * _scale(name, method)]
+            _require_measurements(launch)
+        except (ValueError, TypeError, BadLaunch) as error:
+            return replace(
+                launch, status="failed", reason=f"cannot derive {name}: {getattr(error, 'reason', error)}"
+            )
+    return launch
+
+
+def _require_measurements(launch: Launch) -> None:
     for name, values in launch.samples.items():
         if odd := [value for value in values if not abs(value) < LARGEST]:
+            del launch.samples[name]
             raise BadLaunch("failed", f"the metric {name} is {odd[0]:g}, which cannot be a measurement")
-    launch.units |= {name: "s" for name in launch.samples if name.startswith((REGION, THREAD))}
 
 
 def _without_secrets(answer: Answer, output: Output, folder: Path) -> Answer:
@@ -41,63 +232,3 @@ def _without_secrets(answer: Answer, output: Output, folder: Path) -> Answer:
     if (text := output.scrub(answer.text)) == answer.text:
         return answer
     return replace(answer, text=text) if answer.structure else Parts(answer.text).answer(text, folder)
-
-
-def _search(method: Method, output: Output, regex: str, whose: str) -> re.Match[str] | None:
-    if output.size > MAX_OUTPUT:
-        raise BadLaunch("failed", f"it printed more than the {MAX_OUTPUT >> 30} GiB that a regex can search")
-    try:
-        return output.last_match(regex, method.sampling.timeout)
-    except TimeoutError:
-        problem = f"the regex {regex} of {whose} takes too long on this output; start it with fixed text or ^"
-        raise BadLaunch("failed", problem) from None
-
-
-def _require_whole_number(
-    match: re.Match[str], whose: str, output: Output, may_drop_decimals: bool = False
-) -> None:
-    if whole := cut_number(match, may_drop_decimals):
-        found = output.scrub(captured(match))[:60]
-        problem = (
-            f"the regex {match.re.pattern} of {whose} takes only {found} of the number {output.scrub(whole)}"
-        )
-        raise BadLaunch("failed", f"{problem}; capture it whole, as (\\S+) does")
-
-
-def _answer(method: Method, check: Check, output: Output, folder: Path) -> Answer:
-    is_only_test = check.expected is None and not check.same_across
-    if not (match := _search(method, output, str(check.regex), "the check")):
-        raise BadLaunch(
-            "wrong" if is_only_test else "failed", f"the check's regex {check.regex} matched no output"
-        )
-    if not is_only_test:
-        _require_whole_number(match, "the check", output, may_drop_decimals=True)
-    return answer_of(captured(match), folder)
-
-
-def _timers(output: Output) -> dict[str, list[float]]:
-    from perflab.timers.harvest import from_report
-    from perflab.timers.reading.scanner import Scanner
-
-    scanner = Scanner()
-    for text in output.texts():
-        scanner.feed(text)
-    if not (found := scanner.finish()) or not found.whole:
-        raise BadLaunch(
-            "failed",
-            f"its timer report is cut off or damaged at {output.scrub(found.damage)}"
-            if found
-            else "it printed no timer report",
-        )
-    return {name: [seconds] for name, seconds in from_report(found.report).items()}
-
-
-def _metric(method: Method, name: str, regex: str, output: Output) -> float:
-    if not (match := _search(method, output, regex, f"the metric {name}")):
-        raise BadLaunch("failed", f"the regex {regex} of the metric {name} matched no output")
-    _require_whole_number(match, f"the metric {name}", output)
-    if (value := number(captured(match))) is None:
-        raise BadLaunch(
-            "failed", f"the metric {name} is {output.scrub(captured(match))[:60]!r}, not a number"
-        )
-    return value

@@ -71,7 +71,7 @@ class Spawner:
         self._anything.register(self._output, select.POLLIN)
         for poll in (self._anything, self._reply):
             poll.register(self._replies, select.POLLIN)
-        self._ready, self._own_time = False, 0.0
+        self.pid, self._ready, self._own_time = self._process.pid, False, 0.0
 
     def greeting(self, output: Output, timeout: float) -> Reply:
         reply = self._receive(output, timeout)
@@ -124,20 +124,24 @@ class Spawner:
 
 
 class Spawners:
-    """Keeps one bare spawner for each folder, and a few parents that have each imported a function."""
+    """Keeps one bare spawner, and a few parents that have each imported a function."""
 
     def __init__(self, account: Callable[[float], None]) -> None:
         """`account` is told of the CPU seconds that the spawners take."""
         self._account = account
-        self._bare: dict[Path, Spawner] = {}
+        self._bare: list[Spawner] = []
         self._parents: dict[str, Spawner] = {}  # the one that was used last comes last
         self._unforkable: set[str] = set()
 
-    def bare(self, folder: Path, env: Mapping[str, str], cpus: list[int], output: Output) -> Spawner:
-        if folder not in self._bare:
-            self._bare[folder] = Spawner(folder, env, cpus)
-            self._account(self._bare[folder].greeting(output, 60)["spawner_time"])
-        return self._bare[folder]
+    @property
+    def pids(self) -> list[int]:
+        return [spawner.pid for spawner in self._bare]
+
+    def bare(self, env: Mapping[str, str], cpus: list[int], output: Output) -> Spawner:
+        if not self._bare:
+            self._bare.append(Spawner(Path("/"), env, cpus))
+            self._account(self._bare[0].greeting(output, 60)["spawner_time"])
+        return self._bare[0]
 
     def parent(
         self,
@@ -187,4 +191,4 @@ class Spawners:
     def close(self) -> None:
         self.close_parents()
         while self._bare:
-            self._bare.popitem()[1].close()
+            self._bare.pop().close()

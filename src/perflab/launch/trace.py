@@ -27,11 +27,13 @@ class Trace:
 
 
 def merged(
-    reports: Sequence[TraceReport | None], scrub: Callable[[str], str], imports: TraceReport | None = None
+    reports: Sequence[TraceReport | None],
+    scrub: Callable[[str], str],
+    helpers: Sequence[TraceReport | None] = (),
 ) -> Trace:
-    """`reports` are of the ranks, and `imports` is of the parent that a function's launch was forked from."""
+    """`reports` are of the ranks, and `helpers` of the hooks and of the parent that a function was forked from."""
     own = [report for report in reports if report]
-    every = [*own, *filter(None, [imports])]
+    every = [*own, *filter(None, helpers)]
     written = {path: None for report in every for path in report["written"]}
     created = {path for report in every for path in report["created"]}
     return Trace(
@@ -44,7 +46,7 @@ def merged(
             if scrub(path) == path or os.path.lexists(path)  # a program may try its secret as a file's name
         },
         written=written,
-        consumed={path: appends for report in every for path, appends in report["consumed"].items()},
+        consumed={path: appends for report in own for path, appends in report["consumed"].items()},
         edited={path for report in every for path in report["edited"]} - written.keys(),
         created=created,
         dated={path for report in every for path in report["dated"]},

@@ -30,8 +30,9 @@ _PYTHON = re.compile(r"(^|[\s/;&|('])(python|pypy)[\d.]*t?([\s']|$)")
 
 @dataclass(frozen=True)
 class Folders:
-    """Where a launch may leave files for the lab."""
+    """Where a launch runs, and where it may leave files for the lab."""
 
+    work: Path
     scratch: Path  # is deleted after the run
     kept: Path  # belongs to the store
 
@@ -51,7 +52,6 @@ class Workload(ABC):
 
     linger = 0.0  # seconds for which the processes that it leaves running count as its work
     warmup_launches = 0
-    warms_itself = False  # every launch has a warm-up of its own
 
     def __init__(self, invocation: Invocation) -> None:
         self.invocation = invocation
@@ -74,6 +74,9 @@ class Workload(ABC):
 
     def parent(self, folders: Folders) -> Parent | None:
         return None
+
+    def starting_folder(self, folders: Folders) -> Path:
+        return folders.work
 
     def takes_openmp_binding(self) -> bool:
         """Under OMP_PROC_BIND, each OpenMP runtime that Python loads would confine all threads to one CPU."""
@@ -110,6 +113,9 @@ class Workload(ABC):
         if point.ranks:  # Open MPI 4 and 5 would bind each rank to a core of their own choice
             variables["OMPI_MCA_hwloc_base_binding_policy"] = "none"
             variables["PRTE_MCA_hwloc_default_binding_policy"] = "none"
+            if point.oversubscribed:
+                variables["OMPI_MCA_rmaps_base_oversubscribe"] = variables["SLURM_OVERCOMMIT"] = "1"
+                variables["PRTE_MCA_rmaps_default_mapping_policy"] = ":oversubscribe"
         elif self.pinning_mode != "none":
             variables |= pinning(",".join(map(str, point.cpus[0])), self.pinning_mode == "openmp")
         return variables | self.invocation.study_variables
@@ -153,8 +159,6 @@ class Command(Workload):
 
 
 class Function(Workload):
-    warms_itself = True
-
     def __init__(self, invocation: Invocation, target: str) -> None:
         super().__init__(invocation)
         self._target, self._kernel = target, self.method.declaration
@@ -164,6 +168,7 @@ class Function(Workload):
         job: Job = {
             "arguments": reveal(self.point.arguments, self.invocation.secrets),
             "env": self.variables(folders),
+            "folder": str(folders.work),
             "ranks": self.point.ranks or 1,
             "warmup": method.sampling.warmup,
             "launch_time": method.sampling.launch_time,
@@ -185,6 +190,10 @@ class Function(Workload):
             variables = _SERIAL_BLAS | self._caches(folders) | self.invocation.study_variables
             return Parent(self._target, variables, None, self._job(folders))
         return Parent(self._target, self.variables(folders), self.point.all_cpus, self._job(folders))
+
+    def starting_folder(self, folders: Folders) -> Path:
+        """The function is imported in the config's folder, and its job then moves on."""
+        return self.invocation.plan.folder
 
     def _caches(self, folders: Folders) -> dict[str, str]:
         return {} if self._kernel and self._kernel.caches_own_code else super()._caches(folders)
@@ -213,4 +222,5 @@ class Function(Workload):
 
 def workload_of(invocation: Invocation) -> Workload:
     method = invocation.plan.method
-    return Command(invocation, method.command) if method.command else Function(invocation, str(method.target))
+    command = method.command_at(invocation.point.labels)
+    return Command(invocation, command) if command else Function(invocation, str(method.target))

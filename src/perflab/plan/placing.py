@@ -14,12 +14,14 @@ class PointPlacement(NamedTuple):
     cpus: list[list[int]]
     gpus: list[str]
     obstacle: str = ""
+    oversubscribed: bool = False
 
 
 class Placer:
     def __init__(self, record: dict[str, Any], method: Method) -> None:
         self.machine, self._record = Machine.from_json(record["hardware"]), record
         self._on_slurm, self._own_launcher = "slurm" in record.get("request", {}), bool(method.launcher)
+        self._may_oversubscribe = method.oversubscribe
         self._known: dict[tuple[object, ...], PointPlacement] = {}
 
     def place(
@@ -34,7 +36,7 @@ class Placer:
         if (request := (ranks // nodes, threads, policy, on_gpu)) not in self._known:
             self._known[request] = self._on_one_node(*request)
         found = self._known[request]
-        return found if nodes == 1 else PointPlacement(found.cpus * nodes, found.gpus * nodes, found.obstacle)
+        return found if nodes == 1 else found._replace(cpus=found.cpus * nodes, gpus=found.gpus * nodes)
 
     def _on_one_node(self, ranks: int, threads: int, policy: str, on_gpu: bool) -> PointPlacement:
         """Where there is no GPU, the workload is left to say so."""
@@ -53,5 +55,7 @@ class Placer:
             return PointPlacement(cpus, [placement.gpu.token for placement in placements if placement.gpu])
         if cpus := planner.place(self.machine, ranks, threads, policy):
             return PointPlacement(cpus, [])
+        if self._may_oversubscribe:
+            return PointPlacement([self.machine.cpus] * ranks, [], oversubscribed=True)
         has = f"{record['cores']} cores and {record['cpus']} hardware threads"
         return PointPlacement([], [], f"needs {ranks * threads} cores; the machine has {has}")

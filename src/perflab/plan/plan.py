@@ -33,6 +33,10 @@ class Point:
     part: str = ""  # see Results
     gpus: list[str] = field(default_factory=list)  # of each rank, as CUDA_VISIBLE_DEVICES names them
     obstacle: str = ""  # why it has no CPUs
+    oversubscribed: bool = False  # it shares all CPUs, of which there are too few
+    operands: dict[str, Any] = field(
+        default_factory=dict
+    )  # its values that derived metrics use, with their types
 
     @property
     def ranks_per_node(self) -> int:

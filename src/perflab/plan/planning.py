@@ -1,5 +1,6 @@
 """Turns a study's definition into its plan."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,9 @@ from perflab.plan.plan import Plan, Point
 from perflab.store.layout import suffix
 from perflab.study import template
 from perflab.study.config import Definition
+from perflab.study.expressions import Expression
 from perflab.study.figures import figures_of
+from perflab.study.files import check_point
 from perflab.study.grid import MEANINGFUL, GridPoint, expand
 from perflab.study.names import SCALED, point_id
 from perflab.study.rules import templates
@@ -22,7 +25,11 @@ def make_plan(definition: Definition, machines: dict[str, dict[str, Any]]) -> Pl
     definition.check_files()
     # A value that only `where` or a check reads cannot change a result, so it stays out of the point's key.
     used = {*MEANINGFUL, *(name for _, text in templates(study) for name in template.placeholders(text))}
-    unused = set() if study.target else set(study.derive) - used
+    unused = (
+        set()
+        if study.target or any(file.template for file in (study.files or {}).values())
+        else set(study.derive) - used
+    )
     points, secrets = [], secrets_of(study)
     for node_type, machine in machines.items():
         placer = Placer(machine, study)
@@ -32,6 +39,11 @@ def make_plan(definition: Definition, machines: dict[str, dict[str, Any]]) -> Pl
                 placer.machine,
                 min((gpu["memory"] for gpu in machine.get("gpu_details", ())), default=0),
             )
+            checked: set[str] = set()
+            for point in grid if study.files or study.stdin else ():
+                check_point(
+                    study, definition.folder, {n: value.text for n, value in point.values.items()}, checked
+                )
         placed = (_placed(point, study, unused, placer, suffix(node_type), secrets) for point in grid)
         points += [point for point in placed if not split or point.values.get("node_type", "") == node_type]
     return Plan(
@@ -50,6 +62,11 @@ def make_plan(definition: Definition, machines: dict[str, dict[str, Any]]) -> Pl
     )
 
 
+@functools.cache
+def _names_in(expression: str) -> set[str]:
+    return Expression(expression).names
+
+
 def _placed(
     point: GridPoint, study: Study, unused: set[str], placer: Placer, part: str, secrets: dict[str, str]
 ) -> Point:
@@ -62,6 +79,9 @@ def _placed(
         ranks or 1, threads or 1, nodes or 1, policy, texts.get("device") == "cuda", "node_type" in texts
     )
     expected = study.check and study.check.expected
+    operands = {
+        name for metric in study.metrics.values() if metric.derive for name in _names_in(metric.derive)
+    }
     return Point(
         id=point_id(point.labels),
         labels=point.labels,
@@ -71,7 +91,10 @@ def _placed(
         else {},
         threads=threads,
         ranks=ranks,
-        pinned=policy != "none",
+        pinned=policy != "none" and not placement.oversubscribed,
+        operands=conceal(
+            {name: value.typed for name, value in point.values.items() if name in operands}, secrets
+        ),
         work=point.work,
         expected=template.fill(expected, texts) if isinstance(expected, str) else None,
         expect_wrong=point.expect_wrong,

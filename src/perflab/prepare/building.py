@@ -10,6 +10,7 @@ import os
 import re
 import secrets
 import shutil
+import subprocess
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,8 +20,8 @@ from pathlib import Path
 from perflab.errors import LabError
 from perflab.files import digest
 from perflab.launch.child.uses import FILE, STATUS
-from perflab.launch.launcher import Launcher
-from perflab.launch.trace import HARMED, Trace
+from perflab.launch.runner import Runner
+from perflab.launch.trace import Trace
 from perflab.prepare.dependencies import Inspector, Setting, why_unobserved
 from perflab.prepare.places import BUILD, is_own
 from perflab.prepare.receipts import EXE, Receipt, has_receipt
@@ -28,6 +29,10 @@ from perflab.store.launch import Launch
 from perflab.study import template
 from perflab.study.names import describe
 
+_COMPILER = re.compile(
+    r"(\w+-){0,3}(gcc|g\+\+|cc|c\+\+|gfortran|clang(\+\+)?|flang(-new)?|ic[cx]|icp[cx]|ifort|ifx|nv(c|c\+\+|cc|fortran)|hipcc"
+    r"|CC|ftn|rustc|javac)(-[\d.]+)?"
+)
 log = logging.getLogger("perflab")
 
 
@@ -36,11 +41,9 @@ class BuildFailed(Exception):
 
 
 class Builder:
-    def __init__(
-        self, folder: Path, inspector: Inspector, launcher: Launcher, receipts: list[Receipt]
-    ) -> None:
+    def __init__(self, folder: Path, inspector: Inspector, runner: Runner, receipts: list[Receipt]) -> None:
         """Each new receipt is put in front of `receipts`."""
-        self._folder, self._inspector, self._launcher, self._receipts = folder, inspector, launcher, receipts
+        self._folder, self._inspector, self._runner, self._receipts = folder, inspector, runner, receipts
         self._places, self._has_warned = inspector.places, False
 
     def build(self, recipe: str, setting: Setting, continued: Receipt | None) -> Receipt:
@@ -73,12 +76,7 @@ class Builder:
         invocation = setting.invocation
         words = invocation.words(invocation.plan.method.build or "")
         with _outdated([self._places.path(name) for name in dict.fromkeys(outdated)]):
-            outcome, trace = self._launcher.run(invocation, words)
-            if outcome.status == "failed" and trace.harmed:
-                outcome, trace = (
-                    self._launcher.run(invocation, words, observed=False)[0],
-                    Trace(obstacle=HARMED),
-                )
+            outcome, trace = self._runner.run(invocation, words)
         self._inspector.forget()
         Path(setting.build, "output.log").write_text(outcome.output)
         if outcome.status != "ok":
@@ -132,6 +130,7 @@ class Builder:
             ],
             dated=self._dated(trace, setting),
             program=digest(sorted({*own.values(), *programs})) if own or programs else "",
+            compilers=_compilers(trace) or (continued.compilers if continued else []),
         )
 
     def _require_work(self, receipt: Receipt, setting: Setting) -> None:
@@ -192,6 +191,20 @@ def _kind(path: str) -> str:
     ):
         return "object"
     return "program" if start[:4] == b"\x7fELF" else "other"
+
+
+def _compilers(trace: Trace) -> list[str]:
+    """Returns what each compiler that the build ran says of its version."""
+    versions = set()
+    for path in (path for path in trace.executed if _COMPILER.fullmatch(os.path.basename(path))):
+        with suppress(OSError, subprocess.SubprocessError):
+            said = subprocess.run(
+                [path, "--version"], capture_output=True, text=True, errors="replace", timeout=20
+            )
+            versions.update(
+                [line.strip() for line in said.stdout.splitlines() if re.search(r"\d\.\d", line)][:1]
+            )
+    return sorted(versions)
 
 
 def _failure(study: str, outcome: Launch) -> BuildFailed:

@@ -7,7 +7,7 @@ from pathlib import Path
 from perflab.files import digest
 from perflab.launch.child.uses import LISTING
 from perflab.launch.invocation import Invocation, inherited_environment
-from perflab.launch.launcher import Launcher
+from perflab.launch.runner import Runner
 from perflab.plan.plan import Plan
 from perflab.prepare import variables
 from perflab.prepare.building import Builder, BuildFailed
@@ -57,10 +57,8 @@ def _is_intact(receipt: Receipt, inspector: Inspector) -> bool:
     )
 
 
-def find_builds(
-    plan: Plan, folder: Path, inspector: Inspector, launcher: Launcher | None
-) -> dict[str, Build]:
-    """Returns each point's build by its id. Without a launcher nothing is run, and what is missing is pending."""
+def find_builds(plan: Plan, folder: Path, inspector: Inspector, runner: Runner | None) -> dict[str, Build]:
+    """Returns each point's build by its id. Without a runner nothing is run, and what is missing is pending."""
     receipts, variants = read_receipts(folder), _variants(plan)
     inspector.outputs.update(name for receipt in receipts for name in receipt.products)
     has_exe, known = "exe" in template.placeholders(plan.method.build or ""), len(receipts)
@@ -87,7 +85,7 @@ def find_builds(
         return [n for n in receipt.needed if (n, inspector.content(inspector.places.path(n))) not in allowed]
 
     chosen = [next((receipt for receipt in some if not spoiled(receipt)), None) for some in candidates]
-    builder = launcher and Builder(folder, inspector, launcher, receipts)
+    builder = runner and Builder(folder, inspector, runner, receipts)
     builds: dict[str, Build] = {}
     for variant, receipt, stale in zip(variants, chosen, candidates, strict=True):
         receipt = receipt or next(iter(matches(variant, receipts[: len(receipts) - known])), None)

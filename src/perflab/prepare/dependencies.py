@@ -34,6 +34,15 @@ class Setting:
     uses_lab_python: bool = False
 
     @property
+    def hooks(self) -> list[list[str]]:
+        method = self.invocation.plan.method
+        return [
+            self.invocation.words(hook)
+            for hook in (method.setup, method.before, method.after)
+            if hook and not self.is_build
+        ]
+
+    @property
     def build(self) -> str:
         return os.path.dirname(self.invocation.exe)
 
@@ -122,7 +131,11 @@ class Inspector:
             name = self.places.name(path, setting.build)
             if name and not (setting.is_build and name.startswith(BUILD)):
                 yield f"{kind} {name}"
-        yield from (f"{PROGRAM} {word}" for word in setting.words[:1] if "/" not in word)
+        yield from (
+            f"{PROGRAM} {word}"
+            for word, *_ in filter(None, [setting.words, *setting.hooks])
+            if "/" not in word
+        )
         yield from [f"{PYTHON} "] * setting.uses_lab_python
         for pattern in setting.invocation.plan.method.sources:
             yield f"{SOURCES} {pattern}"
@@ -138,7 +151,7 @@ class Inspector:
 
     def _variables(self, dependencies: Dependencies, setting: Setting) -> dict[str, str]:
         names, point = sorted(setting.variables), setting.invocation.point
-        read = {*re.findall(r"\w+", f"{setting.words} {point.values}")}
+        read = {*re.findall(r"\w+", f"{setting.words} {setting.hooks} {point.values}")}
         read |= {name for name in names if variables.is_tuning(name) and not setting.is_build}
         for group in dependencies.groups:
             if (memory := (group, *names)) not in self._mentions:

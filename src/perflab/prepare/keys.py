@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from perflab.hardware.record import machine_class
-from perflab.launch.readings import patterns
 from perflab.plan.plan import Plan, Point
 
+# Metrics are not among these, since they are read again from a launch's kept output.
 _WORKLOAD = {
     "command",
     "function",
@@ -19,13 +19,23 @@ _WORKLOAD = {
     "timers",
     "sources",
 }
+_WORKLOAD |= {"files", "setup", "before", "after", "stdin", "exit_codes"}
 
 
 def point_parts(point: Point, plan: Plan) -> dict[str, Any]:
     labels = {
         axis: label for axis, label in point.labels.items() if label and label != point.values.get(axis)
     }
-    parts = {"values": point.values, "labels": labels, "arguments": point.arguments, "cpus": point.cpus}
+    parts: dict[str, Any] = {
+        "values": point.values,
+        "labels": labels,
+        "arguments": point.arguments,
+        "cpus": point.cpus,
+    }
+    if isinstance(
+        plan.method.command, dict
+    ):  # so that an edit to one command leaves the others' launches alone
+        parts["command"] = plan.method.command_at(point.labels)
     gpus = point.values.get("device") == "cuda" and plan.parts.get(point.part, plan.machine).get(
         "gpu_details"
     )
@@ -34,10 +44,13 @@ def point_parts(point: Point, plan: Plan) -> dict[str, Any]:
 
 def settings(plan: Plan) -> dict[str, Any]:
     method = plan.method
-    returned = {"": "the returned value"} if method.check and not method.check.regex else {}
+    workload = method.model_dump(include=_WORKLOAD, exclude_defaults=True)
+    if isinstance(method.command, dict):
+        del workload["command"]
+    if method.check and not method.check.regex:
+        workload["check"] = "the returned value"
     return {
-        "workload": {name: value for name, value in method.model_dump(include=_WORKLOAD).items() if value},
-        "regexes": patterns(method) | returned,
+        "workload": workload,
         "machine": machine_class(plan.machine),
         "epoch": method.epoch,
     }
@@ -52,7 +65,7 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
             reasons += [f"{part} changed from {before!r} to {now!r}"] * (before != now)
             continue
         for name in sorted(name for name in before.keys() | now.keys() if before.get(name) != now.get(name)):
-            subject = name if part == "values" else f"{part}: {name or 'check'}"
+            subject = name if part == "values" else f"{part}: {name}"
             change = f"changed from {before.get(name)!r:.60} to {now.get(name)!r:.60}"
             reasons.append(
                 f"{subject} {'is new' if name not in before else 'is gone' if name not in now else change}"

@@ -21,6 +21,7 @@ class Receipt:
     needed: list[str]  # those of the products without which it has to run again
     dated: list[str]  # the binary files of which it only looked at the date
     program: str  # a digest of the programs and libraries that it made
+    compilers: list[str]  # the version of each that it ran
 
     def write(self, builds: Path) -> None:
         record = vars(self) | {

@@ -10,6 +10,7 @@ from perflab.sampling.answers import Judge, Reference
 from perflab.store.answer import Answer
 from perflab.store.launch import BAD, Launch
 from perflab.study.schema import Method
+from perflab.timers.model import REGION
 
 DRIFT = 0.05  # allowed between launches that share no round
 _ENOUGH = 3  # undisturbed launches to do without the others, and shared rounds to pair
@@ -80,8 +81,11 @@ def samples(point: Point, launch: Launch, metric: str) -> list[float]:
 
 
 def deciding_metrics(method: Method) -> list[str]:
-    """Returns the metrics that must reach the precision. Rates follow the wall time."""
-    return ["wall_time", *(name for name, metric in method.metrics.items() if metric.regex)]
+    """Returns the metrics that must reach the precision. Rates follow the wall time, and regions may be tiny."""
+    return [
+        "wall_time",
+        *(name for name, metric in method.metrics.items() if not metric.work and not name.startswith(REGION)),
+    ]
 
 
 def assess(plan: Plan, histories: Mapping[str, Sequence[Launch]], judge: Judge | None) -> dict[str, Evidence]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from perflab.files import digest
+from perflab.launch.readings import definitions, read_again, with_derived
 from perflab.plan.plan import Plan, Point
 from perflab.prepare.keys import point_parts
 from perflab.sampling.answers import Judge
@@ -33,15 +34,6 @@ class Record:
     )
     budget: float = 0.0  # the largest that it has outlasted
 
-    def add(self, launch: Launch, context_id: str, context: Context) -> None:
-        self.contexts[context_id] = context
-        self.launches.append(launch)
-        # A launch that ended early has not shown all that a whole one would read.
-        if launch.status != "ok":
-            self.context = None
-        elif context.dependencies and context.dependencies.is_settled:
-            self.context = context
-
 
 class Records:
     def __init__(
@@ -56,6 +48,7 @@ class Records:
         """`kept` is the folder of the launches' files. The files that they wrote are added to `outputs`."""
         self.plan, self._store, self._holds = plan, store, holds
         self._outputs = set() if outputs is None else outputs
+        self._kept, self._readings = kept, definitions(plan.method)
         self._judge = Judge(plan.method.check, kept) if plan.method.check else None
         self.of: dict[str, Record] = {}
         for point in plan.points:
@@ -76,10 +69,20 @@ class Records:
             ]
             record.launches = []
             for launch, name in sorted(made, key=lambda item: (item[0].run, item[0].started)):
-                record.add(launch, name, stored.contexts[name])
+                if again := read_again(launch, self.plan.method, self._readings, self._kept):
+                    self.add(record, again, name, stored.contexts[name])
             record.budget = max(
                 (stored.budgets.get((record.key, name), 0) for name in record.contexts), default=0
             )
+
+    def add(self, record: Record, launch: Launch, context_id: str, context: Context) -> None:
+        record.contexts[context_id] = context
+        record.launches.append(with_derived(launch, self.plan.method, record.point))
+        # A launch that ended early has not shown all that a whole one would read.
+        if launch.status != "ok":
+            record.context = None
+        elif context.dependencies and context.dependencies.is_settled:
+            record.context = context
 
     def evidence(self, before_round: int | None = None) -> dict[str, Evidence]:
         histories = {

@@ -122,7 +122,7 @@ class Rounds:
                 self._writer.add_launch(launch, (record.key, record.parts), context, wrote, ends_round)
                 if record.launches:  # only the last launch's output is shown if its answer proves wrong
                     record.launches[-1].output *= record.launches[-1].status != "ok"
-                record.add(launch, context.id, context)
+                self._records.add(record, launch, context.id, context)
                 self._report(name, launch)
                 if is_last:
                     progress.launched(name, launch.elapsed)

@@ -37,6 +37,11 @@ class Launch:
     calls: int = 1  # behind each sample
     answers: list[Answer] = field(default_factory=list)  # the distinct ones, those of its warm-ups included
     findings: dict[str, Any] | None = None  # the curves and the picture of its Findings
+    files: dict[str, str] = field(default_factory=dict)  # where its output and its metrics' files are kept
+    cut: list[str] = field(default_factory=list)  # those of them of which only the end was kept
+    readings: dict[str, str] | None = (
+        None  # how each metric was read from them; None if it did not get that far
+    )
     cpus: list[int] = field(default_factory=list)  # on which it was seen to be allowed
     foreign_load: float | None = None  # in CPUs
     disturbed: bool = False
@@ -54,6 +59,5 @@ class Launch:
         return self.round, self.seed
 
     @property
-    def files(self) -> list[str]:
-        """The names of its kept files, which lie in the store's folder `files`."""
+    def answer_files(self) -> list[str]:
         return [answer.exact for answer in self.answers if answer.structure and answer.numbers is None]

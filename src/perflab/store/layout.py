@@ -68,6 +68,12 @@ class Results:
     def receipt(self, study: str) -> Path:
         return self.root / study / "reduced.json"
 
+    def failed_folder(self, study: str, point: str) -> Path:
+        return self.root / study / "failed" / point
+
+    def provenance(self, study: str) -> Path:
+        return self.root / study / "provenance.csv"
+
     def drawn(self, study: str) -> Path:
         return self.root / study / "figures" / "drawn.json"
 

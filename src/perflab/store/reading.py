@@ -76,7 +76,7 @@ def _add_line(stored: Stored, record: dict[str, Any], header: Header, seen: set[
         stored.contexts[context] = Context.from_json(parts, stored.groups)
     stored.units |= record.pop("units", {})
     stored.outputs.update(record.pop("wrote", ()))
-    ends_round, _ = record.pop("ends_round", False), record.pop("files", None)
+    ends_round = record.pop("ends_round", False)
     if header.format < 3:
         text, record["findings"] = record.pop("answer", None), record.pop("exhibit", None)
         record["answers"] = [] if text is None else [{"text": text}]

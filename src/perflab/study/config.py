@@ -24,6 +24,7 @@ _SECTIONS: dict[str, type[schema.Section]] = {
     "check": schema.Check,
     "metrics": schema.Metric,
     "figures": schema.Figure,
+    "files": schema.File,
     "slurm": schema.Slurm,
 }
 
@@ -96,7 +97,8 @@ def _explain(problem: Any, document: Any) -> str:
     key, given = ".".join(map(str, place)), problem["input"]
     if problem["type"] == "extra_forbidden":
         section = _SECTIONS[place[2]] if len(place) > 3 else _BY_DEPTH[len(place) - 1]
-        return f"{key}: unknown key; {suggest(place[-1], section.model_fields)}"
+        known = (field.alias or name for name, field in section.model_fields.items())
+        return f"{key}: unknown key; {suggest(place[-1], known)}"
     if problem["type"] == "missing":
         return f"{key}: this key is required"
     if problem["type"] == "value_error":

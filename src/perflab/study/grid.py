@@ -13,10 +13,10 @@ from perflab.errors import suggest
 from perflab.hardware.machine import Machine
 from perflab.study.expressions import CONSTANTS, Expression, label_name
 from perflab.study.names import SCALED, describe
+from perflab.study.ranges import MAX_POINTS
 from perflab.study.schema import Study
 from perflab.study.values import Value
 
-MAX_POINTS = 100_000
 MEANINGFUL = *SCALED, "schedule", "binding", "device", "node_type"
 _SCHEDULE = re.compile(r"((non)?monotonic:)?(static|dynamic|guided|auto)( ?, ?0*[1-9]\d*)?", re.IGNORECASE)
 

@@ -51,7 +51,7 @@ def _check_directions(study: Study) -> None:
     """Requires `better` of each metric that gets a verdict or a speed-up."""
     scales = any(len(counts := study.given(name)) > 1 or counts[0] in ("auto", "all") for name in SCALED)
     for name, metric in study.metrics.items():
-        if not metric.better and (study.baseline or scales):
+        if not metric.better and not name.startswith(REGION) and (study.baseline or scales):
             silent = f"the unit {metric.unit} does not say" if metric.unit else "no unit says"
             raise KeyedError(
                 f"metrics.{name}",
@@ -120,10 +120,23 @@ def _check_names(study: Study) -> None:
 
 
 def templates(study: Study) -> Iterator[tuple[str, template.Template]]:
-    for key in ("command", "build", "launcher"):
-        if text := getattr(study, key):
-            yield key, text
-    yield from ((f"env.{name}", text) for name, text in study.env.items())
+    """Yields each text of a study that may hold placeholders, with its key."""
+    yield from _command_lines(study)
+    texts = {f"env.{name}": text for name, text in study.env.items()} | {"stdin": study.stdin}
+    texts |= {f"metrics.{name}.file": metric.file for name, metric in study.metrics.items()}
+    texts |= {
+        f"files.{name}": f"{name} {file.text or file.source}" for name, file in (study.files or {}).items()
+    }
+    texts["check.file"] = study.check.file if study.check else None
+    yield from ((key, text) for key, text in texts.items() if text)
+
+
+def _command_lines(study: Study) -> Iterator[tuple[str, template.Template]]:
+    for key in ("command", "build", "launcher", "setup", "before", "after"):
+        if isinstance(given := getattr(study, key), dict):
+            yield from ((f"{key}.{label}", command) for label, command in given.items())
+        elif given:
+            yield key, given
 
 
 def _check_references(study: Study, defined: set[str]) -> set[str]:
@@ -147,11 +160,24 @@ def _check_references(study: Study, defined: set[str]) -> set[str]:
         require(key, "name {}", names, {*defined, "machine"})
         if key.startswith("derive."):
             defined.add(key.removeprefix("derive."))
-    for key, command in templates(study):
-        if isinstance(command, str) and "." not in key and (key == "launcher" or not study.shell):
+    known = {
+        *defined,
+        *columns.BUILT_IN_METRICS,
+        *(name for name, m in study.metrics.items() if not m.derive),
+    }
+    for name, metric in study.metrics.items():
+        if metric.derive:
+            with at_key(key := f"metrics.{name}.derive"):
+                names = Expression(metric.derive).names
+            # A function may report further metrics, which are known only once it has run.
+            require(key, "name {}", names, {*known, *(names - {*study.metrics} if study.target else ())})
+            known.add(name)
+    for key, command in _command_lines(study):
+        if isinstance(command, str) and (key == "launcher" or not study.shell):
             with at_key(key):
                 template.split(command)
-        known = {*defined, "python", *["exe"] * bool(study.build)}
+    for key, command in templates(study):
+        known = {*defined, "python", "here", *["exe"] * bool(study.build)}
         require(key, "placeholder {{{}}}", template.placeholders(command), known)
     if study.check and study.check.expected:
         require("check.expected", "placeholder {{{}}}", template.placeholders(study.check.expected), defined)

@@ -1,7 +1,7 @@
 """The keys of a config. Field descriptions become the JSON Schema that editors show."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -17,7 +17,7 @@ from pydantic import (
 
 from perflab.declaration import Direction, Ideal, Kernel
 from perflab.kernels.declarations import BUILT_IN, find_kernel
-from perflab.study import units
+from perflab.study import ranges, units
 from perflab.study.values import Plain, Value
 
 _SECONDS = {"": 1, "ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
@@ -78,10 +78,23 @@ def _command(node: object) -> object:
     return node
 
 
+def _commands(node: object) -> object:
+    """A mapping gives commands by their labels. One without values is a placeholder that lacks its quotes."""
+    if isinstance(node, dict) and node and all(node.values()):
+        return {label: _command(command) for label, command in node.items()}
+    return _command(node)
+
+
+def _file(node: object) -> object:
+    return {"text": node} if isinstance(node, str) else node
+
+
 def _axis(node: object) -> list[Value] | str:
     """Returns the values of an axis, or the word `auto` or `all`, which needs a machine to be expanded."""
     if not node:
         raise ValueError("the axis is empty")
+    if isinstance(node, dict) and ranges.is_range(node):
+        node = ranges.expand_range(node)
     if isinstance(node, dict):
         return [Value.as_typed(value, label) for label, value in node.items()]
     if isinstance(node, str) and node in ("auto", "all"):
@@ -107,6 +120,10 @@ Duration = Annotated[float, Field(gt=0, le=1e8), *_loosely(_duration, _SCALAR)]
 Share = Annotated[float, *_loosely(parse_share, _SCALAR)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Command = Annotated[str | list[str], *_loosely(_command, _VALUE)]
+Commands = Annotated[
+    str | list[str] | dict[str, str | list[str]],
+    *_loosely(_commands, {"anyOf": [_VALUE, {"type": "object", "additionalProperties": _VALUE}]}),
+]
 Axis = Annotated[list[Value] | str, PlainValidator(_axis), WithJsonSchema(_AXIS)]
 Parameter = Annotated[Value, PlainValidator(lambda node: Value.as_typed(node)), WithJsonSchema(_VALUE)]
 _GRID = {"type": "object", "additionalProperties": _AXIS}
@@ -116,7 +133,9 @@ Grids = Annotated[
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", use_attribute_docstrings=True, defer_build=True, serialize_by_alias=True
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -160,8 +179,16 @@ class Sampling(Section):
 class Metric(Section):
     regex: Pattern | None = None
     """Finds the number in the output: its first group, at its last match."""
+    json_path: Word | None = Field(default=None, alias="json")
+    """Instead of a regex: where the number is in JSON, such as solver.iterations or runs[0].time."""
+    file: Word | None = None
+    """The file that the launch wrote it to. By default it is in the output."""
+    derive: Word | None = None
+    """Instead of a regex: an expression over earlier metrics and the point's values, taken launch by launch."""
     work: Word | None = None
     """Instead of a regex: an expression for the work of one call, which is divided by the wall time."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of the program's numbers, if they could be read both ways."""
     unit: str = ""
     better: Direction | None = None
     """Which way is an improvement. It may be left out for `work`, and if the unit is a time or a rate."""
@@ -170,15 +197,47 @@ class Metric(Section):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if (self.regex is None) == (self.work is None):
-            raise ValueError("a metric has either regex or work")
+        if sum(source is not None for source in (self.regex, self.json_path, self.derive, self.work)) != 1:
+            raise ValueError("a metric has exactly one of regex, json, derive and work")
+        if self.file and not self.is_read:
+            raise ValueError("`file` goes with regex or json")
         self.better = self.better or ("higher" if self.work else units.direction(self.unit))
         return self
+
+    @property
+    def is_read(self) -> bool:
+        """Whether it is read from what a launch prints or writes."""
+        return bool(self.regex or self.json_path)
+
+
+class File(Section):
+    """One file in a launch's folder."""
+
+    text: str | None = None
+    """Its content, with placeholders."""
+    template: Word | None = None
+    """A file with placeholders."""
+    copy_of: Word | None = Field(default=None, alias="copy")
+    """A file or a folder to copy."""
+    link: Word | None = None
+    """A file or a folder to link to."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if sum(source is not None for source in (self.text, self.template, self.copy_of, self.link)) != 1:
+            raise ValueError("a file is text, or has exactly one of template, copy and link")
+        return self
+
+    @property
+    def source(self) -> str | None:
+        return self.template or self.copy_of or self.link
 
 
 class Check(Section):
     regex: Pattern | None = None
     """Finds the answer in the output. Without it, the answer is what a function returns."""
+    file: Word | None = None
+    """The file that the launch wrote the answer to. By default it is in the output."""
     expected: Word | None = None
     """The right answer; it may hold placeholders."""
     same_across: Words = []
@@ -217,8 +276,8 @@ class Slurm(Section):
 class Method(Section):
     """How each point is run and judged."""
 
-    command: Command | None = None
-    """A program and its arguments, with {name} placeholders."""
+    command: Commands | None = None
+    """A program and its arguments, with {name} placeholders. A mapping of labels to commands is the axis `command`."""
     function: str | None = None
     """file.py:name or module:name."""
     kernel: str | None = Field(default=None, examples=[*BUILT_IN])
@@ -226,9 +285,25 @@ class Method(Section):
     build: Command | None = None
     """Run once for each distinct command; {exe} is where to put the program."""
     shell: bool = False
-    """Run command and build with bash. Every command in them must succeed, also within a pipeline."""
+    """Run the command, the build and the hooks with bash. All their commands must succeed, also in a pipeline."""
     daemons: bool = False
     """Processes that outlive the command are no part of its work: kill them, instead of timing them too."""
+    files: dict[str, Annotated[File, BeforeValidator(_file, json_schema_input_type=File | str)]] | None = None
+    """Each launch runs in a new folder that holds these. {here} is the config's folder."""
+    setup: Command | None = None
+    """Run once for each distinct command before anything is measured. A server that it starts stays until the end."""
+    before: Command | None = None
+    """Run before each launch, in its folder, untimed."""
+    after: Command | None = None
+    """Run after each launch, in its folder, untimed."""
+    stdin: Word | None = None
+    """A file to give the command as its standard input."""
+    exit_codes: Annotated[
+        list[Annotated[int, Field(ge=0, le=255)]], *_loosely(_listed, _VALUE), Field(min_length=1)
+    ] = [0]
+    """The exit statuses with which the command has succeeded."""
+    oversubscribe: bool = False
+    """Run points that need more cores than there are, unpinned. That is for smoke runs, and the results say so."""
     launcher: Command | None = None
     """Starts `ranks` processes. By default mpiexec -n {ranks}, or srun inside a Slurm job."""
     sources: Words = []
@@ -245,6 +320,10 @@ class Method(Section):
     allow_failures: bool = False
     """Exit with 0 even if points are bad."""
     sampling: Sampling = Field(default_factory=Sampling)
+
+    def command_at(self, labels: Mapping[str, str]) -> str | list[str] | None:
+        """Returns the command of the point with these labels."""
+        return self.command[labels["command"]] if isinstance(self.command, dict) else self.command
 
     @property
     def declaration(self) -> Kernel | None:
@@ -278,6 +357,17 @@ class Study(Method):
     """On Slurm, how many jobs share the rounds."""
     conda: str | None = None
     """Under --sdm conda, the environment file to measure in, instead of the lab's own."""
+
+    @model_validator(mode="after")
+    def _commands_are_an_axis(self) -> Self:
+        if isinstance(self.command, dict):
+            self.grid = [
+                {"command": [Value(label, label, label) for label in self.command]} | grid
+                for grid in self.grid
+            ]
+            for label in (label for label in self.given("command") if label not in self.command):
+                raise ValueError(f"the axis `command` has {label}, which is no label of a command")
+        return self
 
     @property
     def axes(self) -> list[str]:

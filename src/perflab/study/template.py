@@ -65,20 +65,13 @@ def arguments(template: Template, values: Mapping[str, Text], shell: bool = Fals
     return result
 
 
-def mentioned(template: Template, values: Mapping[str, Text], shell: bool) -> list[str]:
-    """Every word that may name a file, with a script taken apart as far as its quoting allows."""
-    if shell and isinstance(template, str):
-        return arguments(list(script_words(template)), values)
-    words = arguments(template, values)
-    if len(words) > 2 and words[0].endswith("sh") and words[1].endswith("c"):
-        return [*words[:2], *script_words(words[2]), *words[3:]]
-    return words
-
-
-@functools.lru_cache(maxsize=64)
-def script_words(script: str) -> tuple[str, ...]:
-    pieces = re.findall(r"""(?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s'"\\;&|()<>`])+""", script)
-    return tuple(re.sub(r"""\\(.)|['"]""", r"\1", piece) for piece in pieces)
+def shown(template: Template, values: Mapping[str, Text], shell: bool) -> str:
+    """Returns the command as one would type it."""
+    return (
+        _script(template, values)
+        if shell and isinstance(template, str)
+        else shlex.join(arguments(template, values))
+    )
 
 
 def _safeguards(script: str) -> str:

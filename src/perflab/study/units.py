@@ -29,6 +29,19 @@ def _is(pattern: str, part: str) -> bool:
     return bool(re.fullmatch(pattern, part))
 
 
+def seconds_in(unit: str) -> float | None:
+    """Returns the length of a unit of time in seconds. Having no unit means seconds."""
+    lengths = {
+        "ns": 1e-9,
+        "[uµμ]s(ec)?": 1e-6,
+        "ms(ec)?": 1e-3,
+        "|s|sec(ond)?s?": 1.0,
+        "min(ute)?s?": 60.0,
+        "h|hours?": 3600.0,
+    }
+    return next((seconds for pattern, seconds in lengths.items() if _is(pattern, unit.lower())), None)
+
+
 def is_time(unit: str) -> bool:
     return _is(_TIME, unit.lower().strip())
 

@@ -11,7 +11,12 @@ class Request(TypedDict):
 
     cpus: list[int]
     timeout: float
-    linger: float  # seconds for which processes that outlive the launch are waited for, and timed
+    linger: (
+        float  # seconds for which processes that outlive it are waited for and timed; below 0 they may stay
+    )
+    folder: str  # to run in
+    stdin: NotRequired[str]  # a file to read, instead of nothing
+    output: NotRequired[str]  # a file to append to, instead of the spawner's own output
     trace: str  # the file to write its trace to; empty if it is not observed
     program: NotRequired[str]
     argv: NotRequired[list[str]]
@@ -47,6 +52,7 @@ class Job(TypedDict):
 
     arguments: dict[str, Any]
     env: dict[str, str]
+    folder: str
     ranks: int
     warmup: int
     launch_time: float

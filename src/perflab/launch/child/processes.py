@@ -72,6 +72,15 @@ def look_at(roots: list[int]) -> tuple[set[int], int, set[int]]:
     return allowed, running, contended
 
 
+def cpu_time_below(root: int) -> float:
+    """Returns the CPU seconds of all living descendants, with those of the children that they have reaped."""
+    ticks, pids = 0, children(root)
+    for pid in pids:
+        pids += children(pid)
+        ticks += sum(map(int, _read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
 def name_of_a_child() -> str:
     names = (_read(f"/proc/{child}/comm").decode(errors="replace").strip() for child in children(os.getpid()))
     return next(filter(None, names), "a process")
@@ -113,7 +122,7 @@ class Descendants:
 
 
 def conclude(pid: int, start: float, cpus: set[int], linger: float) -> tuple[int, Usage]:
-    """Reaps a launch that has ended, waits for what it left running, and then kills that.
+    """Reaps a launch that has ended, waits for what it left running, and then kills that unless `linger` is negative.
 
     Returns its exit code, which is minus the signal if it was killed, and what it used.
     """
@@ -121,10 +130,11 @@ def conclude(pid: int, start: float, cpus: set[int], linger: float) -> tuple[int
     cpus = cpus | os.sched_getaffinity(pid)
     _, status, usage = os.wait4(pid, 0)
     descendants, left_running = Descendants(), ""
-    if linger > 0 and not status:
+    if linger > 0 and os.WIFEXITED(status):
         waited, left_running = descendants.wait(linger)
         end = time.perf_counter() if waited else end
-    descendants.kill()
+    if linger >= 0:
+        descendants.kill()
     return os.waitstatus_to_exitcode(status), {
         "start": start,
         "wall_time": end - start,

@@ -22,9 +22,10 @@ def pinning(cpus: str, with_openmp: bool) -> dict[str, str]:
 
 def main() -> None:
     """The arguments are the folder for reports, a node's ranks' CPUs and GPUs as `0,1:0;2,3:1`, how to pin, the
-    seconds to wait for processes that outlive the program, whether to observe it, and the program with its words.
+    seconds to wait for processes that outlive the program, whether to observe it, its good exit statuses as `0,3`,
+    and the program with its words.
     """
-    folder, placement, mode, linger, observed, program, *argv = sys.argv[1:]
+    folder, placement, mode, linger, observed, codes, program, *argv = sys.argv[1:]
     try:
         rank, _, local_rank, local_size = this_rank(os.environ)
     except BindError as error:
@@ -50,4 +51,5 @@ def main() -> None:
     code, usage = processes.conclude(pid, start, allowed, 0.0 if trace else float(linger))
     with open(f"{folder}/rank-{rank}", "wb") as report:
         marshal.dump(dict(usage), report)
-    os._exit(code if code >= 0 else 128 - code)
+    # A launcher ends all ranks as soon as one exits with anything but 0.
+    os._exit(0 if str(code) in codes.split(",") else 128 - code if code < 0 else code or 1)

@@ -64,9 +64,25 @@ def _serve(requests: BinaryIO, replies: BinaryIO, descriptors: list[int], target
         reply = _launch(request, fork)
 
 
+def _enter(request: Request) -> None:
+    """Gives this process the folder, the input and the output that the launch is to inherit."""
+    os.chdir(request["folder"])
+    redirections = [(request.get("stdin", os.devnull), os.O_RDONLY, [0])]
+    redirections += (
+        [(request["output"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, [1, 2])] if "output" in request else []
+    )
+    for path, flags, targets in redirections:
+        descriptor = os.open(path, flags, 0o600)
+        for target in targets:
+            os.dup2(descriptor, target)
+        os.close(descriptor)
+
+
 def _launch(request: Request, fork: Callable[[str, str], int] | None) -> Reply:
-    start, trace, linger = time.perf_counter(), request["trace"], request["linger"]
+    trace, linger = request["trace"], request["linger"]
     try:
+        _enter(request)
+        start = time.perf_counter()
         if fork:
             pid = fork(request["job"], trace)
         else:
@@ -85,7 +101,9 @@ def _launch(request: Request, fork: Callable[[str, str], int] | None) -> Reply:
         next_look = now + min(3 * (now - start), _LOOK_INTERVAL)
     if not ended:
         _stop(pid)
-    code, usage = processes.conclude(pid, start, seen, 0.0 if trace else min(linger, request["timeout"]))
+    code, usage = processes.conclude(
+        pid, start, seen, min(linger, 0.0) if trace else min(linger, request["timeout"])
+    )
     is_crowded = crowded > 1 and 2 * crowded >= looks
     return {"spawner_time": 0.0, "usage": usage, "exit": code, "timed_out": not ended, "crowded": is_crowded}
 

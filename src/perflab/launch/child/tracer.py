@@ -25,9 +25,11 @@ if TYPE_CHECKING:
     from perflab.launch.child.messages import TraceReport
 
 _CONTINUE, _SEIZE, _INTERRUPT, _LISTEN, _GET_SYSCALL_INFO = 7, 0x4206, 0x4207, 0x4208, 0x420E
-_OPTIONS = (
-    0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x100000
-)  # follow fork, vfork, clone, exec and seccomp; die with us
+_TO_NEXT_CALL, _CALL_STOP, _CALL_EXIT = 24, signal.SIGTRAP | 0x80, b"\2"
+_FOLLOW, _MARK_CALLS = 0x2 | 0x4 | 0x8 | 0x10, 0x1  # the first is of fork, vfork, clone and exec
+_FILTERED = 0x80 | 0x100000  # stop at the filter, and die with the tracer
+# A server is watched while it starts: until it has used no file for so many seconds, or for so many in all.
+_QUIET, _LONGEST_START = 0.3, 10.0
 _EXEC_EVENT, _SECCOMP_EVENT, _STOP_EVENT, _ALL_THREADS = 4, 7, 128, 0x40000000
 _SYSCALL_INFO = struct.Struct("4xI16xQ6Q")  # the architecture, the call's number and its arguments
 _WORKING_FOLDER = -100
@@ -39,15 +41,16 @@ _ptrace.argtypes = ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_
 def observe(report: str, linger: float, *descriptors: int) -> None:
     """Returns in a new, traced process. The caller stays behind as its tracer, and exits as that process does.
 
-    The tracer closes these descriptors, and writes a TraceReport to the file.
+    The tracer closes these descriptors, and writes a TraceReport to the file. If `linger` is negative, processes
+    may stay after the tracer has gone. A filter could not be taken off them, so they then stop at every system call.
     """
     verdict, tell = os.pipe()
     if pid := os.fork():
         for descriptor in (verdict, *descriptors):
             os.close(descriptor)
-        _Tracer(pid).run(tell, report, linger)
+        _Tracer(pid, linger).run(tell, report)
     os.close(tell)
-    if os.read(verdict, 1) and syscalls.stop_at_paths():
+    if os.read(verdict, 1) and (linger < 0 or syscalls.stop_at_paths()):
         os.access(f"{HINT}filtered", os.F_OK)  # one stop proves that the filter works
     os.close(verdict)
 
@@ -57,13 +60,15 @@ class _Outlasted(Exception):
 
 
 class _Tracer:
-    def __init__(self, pid: int) -> None:
-        self._pid, self._uses = pid, Uses()
+    def __init__(self, pid: int, linger: float) -> None:
+        self._pid, self._linger, self._uses = pid, linger, Uses()
+        self._go_on = _TO_NEXT_CALL if linger < 0 else _CONTINUE
+        self._watch_until = 0.0  # once the first process has ended and others stay
         self._info = ctypes.create_string_buffer(128)
         self._executed: dict[str, None] = {}
         self._obstacle, self._harmed, self._overhead, self._calls = "", False, 0.0, 0
 
-    def run(self, tell: int, report: str, linger: float) -> NoReturn:
+    def run(self, tell: int, report: str) -> NoReturn:
         processes.adopt_orphans()
         processes.signal_when_orphaned(signal.SIGKILL)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -73,7 +78,7 @@ class _Tracer:
             os.write(tell, b"y")
         os.close(tell)
         start = time.perf_counter()
-        status, left_running = self._follow(linger)
+        status, left_running = self._follow()
         wall_time, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
         inputs, written, consumed, edited, created, dated = self._uses.sort()
         content: TraceReport = {
@@ -106,7 +111,7 @@ class _Tracer:
     def _attach(self) -> bool:
         if not syscalls.IS_SUPPORTED:
             self._obstacle = f"perflab cannot observe on {syscalls.MACHINE}"
-        elif _ptrace(_SEIZE, self._pid, None, _OPTIONS):
+        elif _ptrace(_SEIZE, self._pid, None, _FOLLOW | (_MARK_CALLS if self._linger < 0 else _FILTERED)):
             self._obstacle = (
                 "this system denies ptrace (see kernel.yama.ptrace_scope, or the container's policy)"
             )
@@ -115,10 +120,10 @@ class _Tracer:
             os.waitpid(self._pid, _ALL_THREADS)
             if _ptrace(_GET_SYSCALL_INFO, self._pid, len(self._info), self._info) < 0:
                 self._obstacle = "observing needs Linux 5.3 or later"
-            _ptrace(_CONTINUE, self._pid, None, None)
+            _ptrace(self._go_on, self._pid, None, None)
         return not self._obstacle
 
-    def _follow(self, linger: float) -> tuple[int, str]:
+    def _follow(self) -> tuple[int, str]:
         """Returns the launch's wait status, and the name of a process that was still running after `linger`."""
 
         def give_up(*_: object) -> None:
@@ -133,19 +138,21 @@ class _Tracer:
                     self._resume(thread, status >> 16, os.WSTOPSIG(status))
                     self._overhead += time.perf_counter() - began + _SWITCH
                 elif thread == self._pid:
-                    if (result := status) or not linger:
+                    if os.WIFSIGNALED(result := status) or not self._linger:
                         return result, ""
                     signal.signal(signal.SIGALRM, give_up)
-                    signal.setitimer(signal.ITIMER_REAL, linger)
+                    signal.setitimer(signal.ITIMER_REAL, self._linger if self._linger > 0 else _QUIET)
+                    self._watch_until = time.monotonic() + _LONGEST_START if self._linger < 0 else 0.0
         except ChildProcessError:
             signal.setitimer(signal.ITIMER_REAL, 0)
             return result, ""
         except _Outlasted:
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
             return result, processes.name_of_a_child()
 
     def _resume(self, thread: int, event: int, number: int) -> None:
         try:
-            if event == _SECCOMP_EVENT:
+            if event == _SECCOMP_EVENT or number == _CALL_STOP:
                 self._note_call(thread)
             elif event == _EXEC_EVENT:
                 self._note_program(thread)
@@ -157,11 +164,16 @@ class _Tracer:
         ):  # the thread has been killed, or it passed a bad address or descriptor
             pass
         is_suspended = event == _STOP_EVENT and number != signal.SIGTRAP
-        _ptrace(_LISTEN if is_suspended else _CONTINUE, thread, None, None if event else number)
+        _ptrace(
+            _LISTEN if is_suspended else self._go_on,
+            thread,
+            None,
+            None if event or number == _CALL_STOP else number,
+        )
 
     def _note_call(self, thread: int) -> None:
         self._calls += 1
-        if _ptrace(_GET_SYSCALL_INFO, thread, len(self._info), self._info) < 0:
+        if _ptrace(_GET_SYSCALL_INFO, thread, len(self._info), self._info) < 0 or self._info[0] == _CALL_EXIT:
             return
         architecture, number, *arguments = _SYSCALL_INFO.unpack_from(self._info)
         if architecture != syscalls.ARCHITECTURE:
@@ -191,6 +203,8 @@ class _Tracer:
                 action = _purpose(
                     flags if action == "open" else struct.unpack_from("Q", _memory(thread, flags))[0]
                 )
+            if time.monotonic() < self._watch_until:
+                signal.setitimer(signal.ITIMER_REAL, _QUIET)
             is_local = given[:1] != "/" or path.startswith(f"{base}/")
             self._uses.note(thread, "read" if action == "execute" else action, path, is_local)
 

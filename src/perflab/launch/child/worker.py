@@ -103,6 +103,7 @@ def _tell_numba() -> None:
 def work(function: Callable[..., Any], job: Job) -> None:
     report: JobReport
     rank, agree = 0, float
+    os.chdir(job["folder"])
     if job["ranks"] > 1:
         rank, agree = _join_ranks(job["ranks"])
     try:

@@ -1,0 +1,63 @@
+"""Runs a study's `setup`, once for each distinct command."""
+
+import logging
+import os
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from perflab.launch.invocation import Invocation
+from perflab.launch.runner import STAY, Runner
+from perflab.launch.trace import Trace
+from perflab.prepare.dependencies import Inspector
+from perflab.prepare.prepare import PreparedPoint
+from perflab.study.names import describe
+
+log = logging.getLogger("perflab")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One run of `setup`. What it used counts for all points that share it."""
+
+    problem: str
+    trace: Trace
+    products: dict[str, str]  # the digest of each file that it wrote, if other setups might overwrite that
+
+
+def run_setups(points: Iterable[PreparedPoint], runner: Runner, inspector: Inspector) -> dict[str, Setup]:
+    """Returns each point's setup by its id. Servers that they start live until the runner is closed."""
+    sharing: dict[str, list[PreparedPoint]] = {}
+    for point in points:
+        invocation = point.invocation
+        command = invocation.plan.method.setup
+        if command:
+            sharing.setdefault(repr(invocation.words(command)), []).append(point)
+    setups: dict[str, Setup] = {}
+    for first, *others in sharing.values():
+        invocation, study = _with_shared_variables(first, others), first.invocation.plan.study
+        log.info(f"{study}: setting up for {describe(invocation.point.labels)}")
+        done, trace = runner.run(invocation, invocation.words(invocation.plan.method.setup or ""), STAY)
+        if problem := f"`setup` failed: {done.reason}" * (done.status != "ok"):
+            log.info(f"{study}: {problem}\n{textwrap.indent(done.output, '  | ')}".strip())
+        written = inspector.written(trace, first.setting)
+        inspector.outputs.update(written)
+        paths = {name: inspector.places.path(name) for name in written if len(sharing) > 1}
+        setup = Setup(
+            problem,
+            trace,
+            {name: inspector.content(path) for name, path in paths.items() if os.path.isfile(path)},
+        )
+        setups |= {point.invocation.point.id: setup for point in (first, *others)}
+    inspector.forget()
+    return setups
+
+
+def _with_shared_variables(first: PreparedPoint, others: list[PreparedPoint]) -> Invocation:
+    """A setup gets only those of the study's variables on which all its points agree."""
+    invocation, plan = first.invocation, first.invocation.plan
+    shared = set(invocation.study_variables.items()).intersection(
+        *(p.invocation.study_variables.items() for p in others)
+    )
+    env = {name: plan.method.env[name] for name, _ in shared}
+    return replace(invocation, plan=replace(plan, method=plan.method.model_copy(update={"env": env})))
