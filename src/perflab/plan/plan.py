@@ -33,6 +33,9 @@ class Point:
     part: str = ""  # see Results
     gpus: list[str] = field(default_factory=list)  # of each rank, as CUDA_VISIBLE_DEVICES names them
     obstacle: str = ""  # why it has no CPUs
+    required_values: dict[str, Any] = field(
+        default_factory=dict
+    )  # those that `require` reads, with their types
 
     @property
     def ranks_per_node(self) -> int:

@@ -11,6 +11,7 @@ from perflab.study.config import Definition
 from perflab.study.figures import figures_of
 from perflab.study.grid import MEANINGFUL, GridPoint, expand
 from perflab.study.names import SCALED, point_id
+from perflab.study.requirements import required_names
 from perflab.study.rules import templates
 from perflab.study.schema import Study
 from perflab.study.secrets import conceal, secrets_of
@@ -61,6 +62,7 @@ def _placed(
     placement = placer.place(
         ranks or 1, threads or 1, nodes or 1, policy, texts.get("device") == "cuda", "node_type" in texts
     )
+    required = required_names(tuple(study.require))
     expected = study.check and study.check.expected
     return Point(
         id=point_id(point.labels),
@@ -77,6 +79,7 @@ def _placed(
         expect_wrong=point.expect_wrong,
         nodes=nodes or 1,
         part=part,
+        required_values=conceal({n: v.typed for n, v in point.values.items() if n in required}, secrets),
         **placement._asdict(),
     )
 

@@ -12,7 +12,7 @@ def figures_of(study: Study) -> dict[str, dict[str, Any]]:
     """Returns the options of each figure by its name, in the order of the report."""
     named, scales = {*study.axes, *study.params}, bool({*SCALED} & {*study.axes})
     wanted = dict.fromkeys([*ALWAYS, "distribution"], True) | {
-        "metric": bool(study.kernel or study.metrics),
+        "metric": bool(study.kernel or study.metrics) or study.primary not in (None, "wall_time"),
         "inverse_efficiency": scales,
         "scalability": scales and study.scaling == "strong",
         "weak_scaling": study.scaling == "weak",

@@ -17,6 +17,11 @@ def describe(labels: Mapping[str, object]) -> str:
     return " ".join(f"{axis}={label}" for axis, label in labels.items() if label != "") or "the only point"
 
 
+def listed(items: list[str], most: int = 3) -> str:
+    """Joins the first items for a sentence, and counts the rest."""
+    return "; ".join(items[:most]) + f"; and {len(items) - most} more" * (len(items) > most)
+
+
 def point_id(labels: Mapping[str, str]) -> str:
     """Returns the id of the point with these labels, which is the same in every run."""
     return digest({axis: label for axis, label in labels.items() if label})

@@ -15,6 +15,7 @@ from perflab.study.expressions import CONSTANTS, Expression
 from perflab.study.figures import check_figures
 from perflab.study.grid import MEANINGFUL, KeyedError, at_key, require_few_enough
 from perflab.study.names import SCALED
+from perflab.study.requirements import check_requirements
 from perflab.study.schema import Study
 from perflab.timers.model import OWN, REGION, THREAD
 
@@ -45,6 +46,7 @@ def check_study(study: Study) -> None:
     _check_directions(study)
     _check_nodes(study)
     check_figures(study)
+    check_requirements(study)
 
 
 def _check_directions(study: Study) -> None:

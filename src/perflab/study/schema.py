@@ -245,6 +245,10 @@ class Method(Section):
     allow_failures: bool = False
     """Exit with 0 even if points are bad."""
     sampling: Sampling = Field(default_factory=Sampling)
+    primary: str | None = None
+    """The metric that the terminal, the findings, the figures and the report lead with."""
+    require: Words = []
+    """Expressions that must be true at every point, or the run exits with 1."""
 
     @property
     def declaration(self) -> Kernel | None:
