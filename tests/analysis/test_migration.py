@@ -40,7 +40,7 @@ def test_an_old_folder_is_redrawn(old):
     page = old.report.read_text()
     assert (
         "as fast as variant=a threads=2" in page
-        and "The speed-up is superlinear at variant=a threads=2" in page
+        and "The speed-up in wall time is superlinear at variant=a threads=2" in page
     )
 
 

@@ -18,7 +18,7 @@ def reduce(study: str, measured: list[Path], results: Results) -> None:
         path.unlink()  # it is of a shard or a node type that the study no longer has
     whole, jobs = Plan.read(results.plan(study)), [*map(Measured.read, results.manifests(study))]
     write_table(table := lab.reduce(whole, jobs, results), results)
-    write_receipt(whole, jobs, results, table.unpermitted)
+    write_receipt(whole, jobs, results, table)
     print_study(table)
 
 

@@ -7,12 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from perflab import stats
+from perflab.analysis.tables import DIRECTED
 from perflab.declaration import Quantity, Roofline
 from perflab.plan.plan import Plan
 from perflab.sampling.evidence import Evidence
 from perflab.store.launch import VALUE
 from perflab.study import units
 from perflab.study.columns import BUILT_IN_METRICS, ROOFLINE_SHARE
+from perflab.study.schema import Method
 from perflab.timers.model import REGION, THREAD
 
 
@@ -34,8 +36,16 @@ def quantities(plan: Plan, reported: Mapping[str, str]) -> dict[str, Quantity]:
             known[name] = Quantity(unit, "higher", "proportional", is_rate=True)
     for name, metric in plan.method.metrics.items():
         ideal = metric.ideal or ("proportional" if metric.work else units.ideal(metric.unit, scaling))
-        known[name] = Quantity(metric.unit, metric.better, ideal, bool(metric.work) and not metric.ideal)
+        own = Quantity(metric.unit, metric.better, ideal, bool(metric.work) and not metric.ideal)
+        known[name] = known["wall_time"] if name.startswith(REGION) else own
     return known
+
+
+def primary_metric(method: Method, measured: Mapping[str, Quantity]) -> str:
+    """Chooses among the measured metrics: the study's `primary`, its first with a direction, or the first rate."""
+    own = (n for n, m in method.metrics.items() if m.better in DIRECTED and not n.startswith(REGION))
+    rates = (name for name, quantity in measured.items() if quantity.is_rate and quantity.better in DIRECTED)
+    return next((name for name in (method.primary, *own, *rates) if name and name in measured), "wall_time")
 
 
 class Metrics:

@@ -3,14 +3,16 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import get_type_hints
 
 import pandas as pd
 
 from perflab import stats
-from perflab.analysis.metrics import Metrics
+from perflab.analysis.metrics import Metrics, primary_metric
+from perflab.analysis.requirements import objections
 from perflab.analysis.samples import sample_table
-from perflab.analysis.tables import StudyTable, findings_from_json
+from perflab.analysis.tables import DIRECTED, StudyTable, findings_from_json
 from perflab.plan.plan import Plan
 from perflab.sampling.evidence import Evidence, deciding_metrics, samples
 from perflab.store.launch import BAD
@@ -46,7 +48,8 @@ def summarize(
     summary = pd.concat([_frame(batch, plan.axes) for batch in batches], ignore_index=True)
     sampled = sample_table(plan, evidence, metrics)
     inspected = ((key, found) for key, item in valid.items() if (found := item.used[-1].findings))
-    return StudyTable(
+    measured = {name: metrics.quantities[name] for name in summary["metric"].unique()}
+    table = StudyTable(
         name=plan.study,
         summary=summary,
         read_samples=lambda: sampled,
@@ -62,7 +65,9 @@ def summarize(
         config=plan.config,
         machines=[*plan.parts.values()] or [plan.machine],
         figures=plan.figures,
+        primary=primary_metric(method, measured),
     )
+    return replace(table, objections=objections(plan, table)) if method.primary or method.require else table
 
 
 def _frame(rows: list[Row], axes: list[str]) -> pd.DataFrame:
@@ -160,7 +165,7 @@ class _RowMaker:
     def _with_speedup(self, row: Row, evidence: Evidence, notes: list[str]) -> Row:
         """Fills in the speed-up and the efficiency, and adds remarks on them to `notes`."""
         quantity, is_weak = self._metrics.quantities[row.metric], self._method.scaling == "weak"
-        if not row.scaling_base_id or quantity.better not in ("lower", "higher"):
+        if not row.scaling_base_id or quantity.better not in DIRECTED:
             return row
         if not quantity.ideal and is_weak and row.metric in self._method.metrics:
             notes.append(
@@ -180,7 +185,7 @@ class _RowMaker:
         speedup, *ends = (gain * (growth if is_constant else 1) for gain in gains)
         low, high = sorted(ends) or _NO_INTERVAL
         if is_superlinear := low > growth * (1 + 1e-9) > 1.001:
-            gain = f"a speed-up of {speedup:.3g} on {growth:g} times the threads"
+            gain = f"a speed-up of {speedup:.3g} in {row.metric} on {growth:g} times the threads"
             notes.append(f"superlinear: {gain}; suspect caches or load")
         notes += [_UNPAIRED] * bool(ratio.drift)
         row = row._replace(speedup=speedup, speedup_low=low, speedup_high=high)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,11 @@ from perflab.case import Findings, Profile
 from perflab.declaration import Quantity
 from perflab.errors import LabError, suggest
 from perflab.store.layout import Results
-from perflab.study.columns import SUMMARY, Row
-from perflab.timers.model import REGION
+from perflab.study.columns import BUILT_IN_METRICS, SUMMARY, Row
+from perflab.timers.model import REGION, THREAD
 
 METADATA_KEY = b"perflab"  # under which summary.parquet holds the other fields of its StudyTable
+DIRECTED = "lower", "higher"  # the values of `better` by which points can be ranked
 MachineRecord = dict[str, Any]  # the content of machine.json
 
 
@@ -46,6 +47,9 @@ class StudyTable:
     config: str
     machines: list[MachineRecord]  # one for each node type
     figures: dict[str, dict[str, Any]]  # the options that the config gives, by the figure's name
+    primary: str  # the metric that leads wherever the results are shown
+    # Why the results fail the run, whatever `allow_failures` says: unmet requirements and unknown metrics.
+    objections: list[str] = field(default_factory=list)
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -66,6 +70,32 @@ class StudyTable:
     def metrics(self) -> list[str]:
         """The metrics that have a row, in the order of the summary."""
         return list(self._rows)
+
+    @property
+    def own_metrics(self) -> list[str]:
+        """The metrics that the study or its workload defines, without regions and threads."""
+        return [m for m in self.metrics if m not in BUILT_IN_METRICS and not m.startswith((REGION, THREAD))]
+
+    @cached_property
+    def speedup_metric(self) -> str:
+        """The metric whose speed-ups are shown: the primary, or the wall time if only that has any."""
+        is_directed = self.quantities[self.primary].better in DIRECTED
+        return (
+            self.primary if is_directed and (self.scales(self.primary) or not self.scales()) else "wall_time"
+        )
+
+    def scales(self, metric: str = "wall_time") -> bool:
+        """Tells whether any point has a speed-up in this metric over one with fewer threads and ranks."""
+        return any(row.has_speedup and not row.is_scaling_base for row in self.rows(metric))
+
+    def primary_rows(self) -> list[Row]:
+        """Returns a row of the primary metric for every point. Where it has no value, the row has only the status."""
+        unit = self.quantities[self.primary].unit
+        return [
+            self.find(row.point_id, self.primary)
+            or Row(row.labels, self.primary, unit, row.status, row.reason, point_id=row.point_id)
+            for row in self.rows()
+        ]
 
     def rows(self, metric: str = "wall_time") -> list[Row]:
         """Returns a metric's rows in the order of the grid. Every point has one for the wall time."""
@@ -126,7 +156,13 @@ def read_table(results: Results, study: str) -> StudyTable:
     metadata["inspections"] = {key: findings_from_json(item) for key, item in metadata["inspections"].items()}
     axes = metadata["axes"]
     read_samples = partial(_read_samples, results.samples(study), axes)
-    return StudyTable(study, summary.astype(dict.fromkeys(axes, "str")), read_samples, **metadata)
+    summary, primary = summary.astype(dict.fromkeys(axes, "str")), metadata.pop("primary", None)
+    table = StudyTable(study, summary, read_samples, primary=primary or "wall_time", **metadata)
+    if primary:
+        return table
+    # An earlier version's summary does not say who defined a metric, so its first with a direction leads.
+    directed = (metric for metric in table.own_metrics if table.quantities[metric].better in DIRECTED)
+    return replace(table, primary=next(directed, "wall_time"))
 
 
 def load(results: str | Path, study: str) -> pd.DataFrame:

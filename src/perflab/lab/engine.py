@@ -190,7 +190,7 @@ def run(
         prepared.write(results.prepared(name))
         measured.write(results.manifest(name))
         write_table(table, results)
-        write_receipt(planned, [measured], results, table.unpermitted)
+        write_receipt(planned, [measured], results, table)
     return table
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perflab.errors import LabError
-from perflab.files import read_if_there, write_json
+from perflab.files import read_if_there, read_json, write_json
 from perflab.lab.measured import Measured
 from perflab.plan.plan import Plan
 from perflab.prepare.builds import find_builds
@@ -16,6 +16,9 @@ from perflab.prepare.receipts import read_receipts
 from perflab.store.layout import Results
 from perflab.store.reading import listing
 from perflab.study.config import Definition
+
+if TYPE_CHECKING:
+    from perflab.analysis.tables import StudyTable
 
 
 def look(plan: Plan, results: Results, outputs: Sequence[str]) -> tuple[Prepared, Inspector]:
@@ -57,6 +60,8 @@ def reasons_to_run(
         yield "its store has changed"
     if bad := max(job.bad for job in jobs):
         yield f"{bad} of its points were bad, and are tried again"
+    if receipt.get("objections"):  # Snakemake can fail a run only if that has something to do
+        yield "its results did not satisfy `require` or `primary`, and are judged again"
     if any(job.needs_cores and job.needs_cores <= cores for job in jobs):
         yield "there are now enough cores for a point that was skipped"
     for part in plan.parts or [""]:
@@ -75,8 +80,8 @@ def _changes(prepared: Prepared, inspector: Inspector, jobs: Sequence[Measured])
                 yield from point.reasons_against(job.contexts[context], inspector)
 
 
-def write_receipt(plan: Plan, jobs: Sequence[Measured], results: Results, unpermitted: int) -> None:
-    """Records what the summary was made from, and how many of its points are bad without the study allowing it.
+def write_receipt(plan: Plan, jobs: Sequence[Measured], results: Results, table: "StudyTable") -> None:
+    """Records what the summary was made from, and what in it fails the run.
 
     A compute node has system files of its own. Where those differ from this node's, the receipt holds this node's,
     so that a later change to them is noticed as well.
@@ -89,7 +94,17 @@ def write_receipt(plan: Plan, jobs: Sequence[Measured], results: Results, unperm
     with closing(Inspector(plan.folder, results)) as inspector:
         distant = inspector.outside_view(groups.values()) if plan.machine.get("request") else {}
     content = {"plan": plan.fingerprint, "store": listing(results.store(plan.study)), "distant": distant}
-    write_json(results.receipt(plan.study), content | {"unpermitted": unpermitted})
+    outcome = {"unpermitted": table.unpermitted, "objections": table.objections}
+    write_json(results.receipt(plan.study), content | outcome)
+
+
+def require_passed(results: Results, studies: Sequence[str]) -> None:
+    """Fails if one of these studies has an unmet requirement, or bad points that it does not allow."""
+    receipts = {study: read_json(results.receipt(study)) for study in studies}
+    bad = [f"{found['unpermitted']} in {study}" for study, found in receipts.items() if found["unpermitted"]]
+    problems = [f"{study}: {text}" for study, found in receipts.items() for text in found["objections"]]
+    if problems := problems + [f"there are bad points: {', '.join(bad)}"] * bool(bad):
+        raise LabError(" ".join(problems))
 
 
 def require_finished(results: Results) -> None:

@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from perflab.analysis.laws import scaling_groups
-from perflab.analysis.tables import StudyTable
+from perflab.analysis.tables import DIRECTED, StudyTable
 from perflab.report import wording
 from perflab.study.columns import ERROR, ROOFLINE_SHARE, Row
-from perflab.study.names import SCALED, describe
+from perflab.study.names import SCALED, describe, listed
 from perflab.study.units import is_speed
 
-_MAX_LISTED = 3
 _WORTHWHILE = (
     0.25  # the share of the ideal gain that added workers must bring for scaling to count as going on
 )
@@ -27,13 +26,16 @@ _WHAT_HAPPENED = {
 def findings(table: StudyTable) -> list[str]:
     """Returns the sentences that open a study's part of the report."""
     if not table.valid():
-        return ["No point has a valid measurement.", *_problems(table)]
-    metric = wording.headline_metric(table)
-    metric = metric if table.quantities[metric].better in ("lower", "higher") else "wall_time"
+        return ["No point has a valid measurement.", *table.objections, *_problems(table)]
+    metric, opening = table.primary, [*table.objections]
+    if table.quantities[metric].better not in DIRECTED:
+        spread = wording.spread(table.valid(metric))
+        opening.append(f"The {metric} is {spread}. It has no direction, so points are ranked by wall time.")
+        metric = "wall_time"
     pick = min if table.quantities[metric].better == "lower" else max
     best = pick(table.valid(metric), key=lambda row: row.median)
     parts = _best_point, _against_baseline, _scaling, _other_metrics
-    return [*(sentence for part in parts for sentence in part(table, best)), *_problems(table)]
+    return [*opening, *(sentence for part in parts for sentence in part(table, best)), *_problems(table)]
 
 
 def _best_point(table: StudyTable, best: Row) -> Iterator[str]:
@@ -43,7 +45,7 @@ def _best_point(table: StudyTable, best: Row) -> Iterator[str]:
     if near := [row.title for row in others if not _beats(table, best, row)]:
         yield (
             f"No single point is known to be ahead. The {name} is {value} at {best.title}, "
-            f"which cannot be told from {_listed(near)}."
+            f"which cannot be told from {listed(near)}."
         )
         return
     where = f", at {best.title}" if table.axes else ""
@@ -74,7 +76,7 @@ def _against_baseline(table: StudyTable, best: Row) -> Iterator[str]:
     if base := table.baseline_of(row):
         value = "" if row.metric == "wall_time" else f"has {wording.median(base)} and "
         against = f"{base.title}, which {value}takes {wording.median(table.wall_time(base.point_id))}"
-    who = "That" if row is best else f"The point {row.title}"
+    who = f"In {wording.metric_name(row.metric)}, " + ("that" if row is best else f"the point {row.title}")
     if row.verdict in ("better", "worse"):
         yield f"{who} is {gain} times as {'fast' if is_speed(row.unit) else 'good'} as {against}."
     else:
@@ -85,8 +87,10 @@ def _against_baseline(table: StudyTable, best: Row) -> Iterator[str]:
 
 def _scaling(table: StudyTable, best: Row) -> Iterator[str]:
     """Describes how three groups scale: that of the best point, that of its baseline, and the worst."""
-    if not (groups := scaling_groups(table)):
+    if not (groups := scaling_groups(table, table.speedup_metric)):
         return
+    if note := wording.fallback(table):
+        yield f"The metric {note}."
     group_of = {row.point_id: group for group in groups for row in group.rows}
     notable = [group_of.get(row.point_id) for row in (best, table.baseline_of(best)) if row]
     notable.append(min(groups, key=lambda group: group.rows[-1].efficiency))
@@ -95,14 +99,15 @@ def _scaling(table: StudyTable, best: Row) -> Iterator[str]:
     kind = "a scaled speed-up" if table.scaling == "weak" else "a speed-up"
     for group in {id(group): group for group in notable if group}.values():
         first, last, where = group.rows[0], group.rows[-1], f"At {group.title}, " if group.title else ""
+        base = "a call takes" if first.metric == "wall_time" else "it is"
         text = (
             f"{where}{last.point_workers} {workers} give {kind} of {wording.speedup(last)} "
-            f"over {first.point_workers}, where a call takes {wording.median(first)}: "
+            f"in {wording.metric_name(last.metric)} over {first.point_workers}, where {base} {wording.median(first)}: "
             f"an efficiency of {wording.efficiency(last)}."
         )
         if stop := _where_scaling_stops(group.rows):
             text += f" Scaling stops at {stop.point_workers}."
-        text += _losing_phase(table, first, last)
+        text += _losing_phase(table, table.wall_time(first.point_id), table.wall_time(last.point_id))
         if table.scaling == "strong" and group.is_precise and (usl := group.laws()[1]):
             text += f" By the Universal Scalability Law, it is {wording.best_count(usl, last.point_workers)}."
         yield text
@@ -134,8 +139,8 @@ def _losing_phase(table: StudyTable, first: Row, last: Row) -> str:
         return ""
     name = max(excess, key=excess.__getitem__)
     if excess[name] < lost / 4:
-        return " Most of the loss lies outside its regions."
-    return f" The phase that loses most is {name}, with {min(1.0, excess[name] / lost):.0%} of the loss."
+        return " Most of the lost wall time lies outside its regions."
+    return f" The phase that loses most is {name}, with {min(1.0, excess[name] / lost):.0%} of the lost wall time."
 
 
 def _other_metrics(table: StudyTable, best: Row) -> Iterator[str]:
@@ -156,7 +161,7 @@ def _problems(table: StudyTable) -> Iterator[str]:
     points = table.rows()
     for status, verb in _WHAT_HAPPENED.items():
         if reasons := [f"{row.title} ({row.reason})" for row in points if row.status == status]:
-            yield f"{_points(len(reasons))} {verb}: {_listed(reasons)}."
+            yield f"{_points(len(reasons))} {verb}: {listed(reasons)}."
     if disturbed := sum(row.disturbed_launches for row in points):
         fate = ", which the figures leave out"
         if using := sum(row.uses_disturbed_launches for row in points):
@@ -164,14 +169,10 @@ def _problems(table: StudyTable) -> Iterator[str]:
         yield f"Other work on the machine disturbed {disturbed} of the launches{fate}."
     if loose := sum(row.status == "unconverged" for row in points):
         yield f"{_points(loose)} did not reach the precision of ±{100 * table.precision:g}%."
-    if odd := [row.title for row in points if row.is_superlinear]:
-        yield f"The speed-up is superlinear at {_listed(odd)}; suspect the caches, or load on its baseline."
+    if odd := [row.title for row in table.rows(table.speedup_metric) if row.is_superlinear]:
+        subject = f"The speed-up in {wording.metric_name(table.speedup_metric)}"
+        yield f"{subject} is superlinear at {listed(odd)}; suspect the caches, or load on its baseline."
 
 
 def _points(count: int) -> str:
     return f"{count} point{'s' * (count != 1)}"
-
-
-def _listed(items: list[str]) -> str:
-    more = len(items) - _MAX_LISTED
-    return "; ".join(items[:_MAX_LISTED]) + f"; and {more} more" * (more > 0)

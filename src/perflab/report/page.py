@@ -72,7 +72,8 @@ def _machine_facts(machine: MachineRecord, results: Results) -> dict[str, str]:
 
 def _section(table: StudyTable, results: Results, figures: Sequence[str]) -> _Section:
     images = {name: results.figure(table.name, name, "svg").read_bytes() for name in figures}
-    rows = [row for metric in table.metrics if not metric.startswith(THREAD) for row in table.rows(metric)]
+    others = (metric for metric in table.metrics if metric != table.primary and not metric.startswith(THREAD))
+    rows = [*table.primary_rows(), *(row for metric in others for row in table.rows(metric))]
     columns = zip(*(_cells(table, row) for row in rows[:MAX_ROWS]), strict=True)
     filled = [column for column in columns if any(cell.text for cell in column)]
     return _Section(

@@ -10,21 +10,27 @@ _MAX_REMARKS = 8
 
 
 def print_study(table: StudyTable) -> None:
-    """Prints the wall time of the first points, and the reasons of those that need attention."""
-    points, headline, lines = table.rows(), wording.headline_metric(table), []
+    """Prints the primary metric of the first points, the reasons of those that need attention, and what is unmet."""
+    points, lines = table.primary_rows(), []
+    primary, scaled = map(wording.metric_name, (table.primary, table.speedup_metric))
     for row in points[:_MAX_ROWS]:
-        line = row.labels | {"wall time [95%]": wording.median(row)}
-        if headline != "wall_time":  # the space keeps the column apart from an axis of the same name
-            other = table.find(row.point_id, headline)
-            line[f"{headline} "] = wording.estimate(other.median, unit=other.unit) if other else ""
-        line |= {"speed-up": wording.speedup(row), "ratio": wording.ratio(row)}
-        lines.append(line | {"verdict": wording.verdict(row), "status": row.status})
-    against = f"; ratios are against {describe(table.baseline)}" if table.baseline else ""
+        speedup = table.find(row.point_id, table.speedup_metric)
+        cells = {
+            f"{primary} [95%]": wording.median(row),
+            "wall time [95%]": wording.median(table.wall_time(row.point_id)),
+            f"speed-up in {scaled}": wording.speedup(speedup) if speedup else "",
+            "ratio": wording.ratio(row),
+        }
+        lines.append(row.labels | cells | {"verdict": wording.verdict(row), "status": row.status})
+    against = f"; ratios of {primary} are against {describe(table.baseline)}" if table.baseline else ""
     print_rows(lines, f"{table.name}: {wording.tally(table)}{against}")
     if len(points) > _MAX_ROWS:
         console().print(f"and {len(points) - _MAX_ROWS} more points in summary.csv")
+    rows = (table.find(row.point_id, table.speedup_metric) or row for row in table.rows())
     remarkable = [
-        row for row in points if not row.launches or row.is_superlinear or row.uses_disturbed_launches
+        row for row in rows if not row.launches or row.is_superlinear or row.uses_disturbed_launches
     ]
-    for row in sorted(remarkable, key=lambda row: row.status == "skipped")[:_MAX_REMARKS]:
-        console().print(plain(f"  {row.title}: {row.status}: {row.reason}"), soft_wrap=True)
+    remarkable.sort(key=lambda row: row.status == "skipped")
+    remarks = [f"{row.title}: {row.status}: {row.reason}" for row in remarkable[:_MAX_REMARKS]]
+    for remark in filter(None, [wording.fallback(table), *remarks, *table.objections]):
+        console().print(plain(f"  {remark}"), soft_wrap=True)

@@ -4,9 +4,8 @@ import math
 from collections import Counter
 
 from perflab.analysis.laws import Law
-from perflab.analysis.tables import StudyTable
-from perflab.study.columns import BUILT_IN_METRICS, Row
-from perflab.timers.model import REGION, THREAD
+from perflab.analysis.tables import DIRECTED, StudyTable
+from perflab.study.columns import Row
 
 _PREFIXES = {-3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T"}
 
@@ -84,10 +83,19 @@ def spread(rows: list[Row]) -> str:
     return " to ".join(dict.fromkeys(ends))
 
 
-def headline_metric(table: StudyTable) -> str:
-    """Returns the study's first metric of its own, or else the wall time."""
-    own = (m for m in table.metrics if m not in BUILT_IN_METRICS and not m.startswith((REGION, THREAD)))
-    return next(own, "wall_time")
+def metric_name(metric: str) -> str:
+    """Returns what a speed-up or a ratio calls its metric."""
+    return "wall time" if metric == "wall_time" else metric
+
+
+def fallback(table: StudyTable) -> str:
+    """Says that the speed-ups are not those of the primary metric, if that is so."""
+    if table.speedup_metric == table.primary or not (table.scales() or table.baseline):
+        return ""
+    quantity = table.quantities[table.primary]
+    needs_ideal = table.scaling == "weak" and quantity.better in DIRECTED and not quantity.ideal
+    why = " without `ideal`" * (needs_ideal and table.primary in table.own_metrics)
+    return f"{table.primary} has no speed-up{why}, so scaling is shown in wall time"
 
 
 def tally(table: StudyTable) -> str:

@@ -16,8 +16,9 @@ from typing import Any
 
 from perflab.environment import save_thread_variables
 from perflab.errors import LabError, log_to_terminal, suggest
-from perflab.files import file_digest, read_json
+from perflab.files import file_digest
 from perflab.lab import calibration
+from perflab.lab.freshness import require_passed
 from perflab.launch.turns import wait_for
 from perflab.store.layout import read_configs
 from perflab.study.config import Definition
@@ -265,7 +266,7 @@ class Lab:
         }
 
     def finish(self) -> None:
-        """Says where the report is, and fails the run if a point is bad."""
+        """Says where the report is, and fails the run if a point is bad or a requirement is not met."""
 
         def is_new(path: Path) -> bool:
             return path.exists() and path.stat().st_mtime >= self._started
@@ -277,7 +278,5 @@ class Lab:
         studies = [s for s in self._studies if not self._is_frozen(s) and is_new(self.results.receipt(s))]
         if is_new(self.results.report):
             print(f"\nFigures and tables: {self.results.report}", flush=True)
-        counts = {study: read_json(self.results.receipt(study))["unpermitted"] for study in studies}
         with errors_end_the_run():
-            if bad := [f"{count} in {study}" for study, count in counts.items() if count]:
-                raise LabError(f"there are bad points: {', '.join(bad)}")
+            require_passed(self.results, studies)

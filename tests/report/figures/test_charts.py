@@ -36,9 +36,9 @@ def intervals(axes):
     [
         ("time", "wall time per call (ms)", [[800, 500, 400], [400, 200, 125]], []),
         ("metric", "score (op/s)", [[12.5, 20, 25], [25, 50, 80]], []),
-        ("speedup", "speed-up", [[1, 1.6, 2], [1, 2, 3.2]], [[1, 2, 4]]),
-        ("efficiency", "parallel efficiency (%)", [[100, 80, 50], [100, 100, 80]], [[100, 100]]),
-        ("inverse_efficiency", "inverse efficiency", [[1, 1.25, 2], [1, 1, 1.25]], [[1, 1]]),
+        ("speedup", "speed-up in score", [[1, 1.6, 2], [1, 2, 3.2]], [[1, 2, 4]]),
+        ("efficiency", "parallel efficiency in score (%)", [[100, 80, 50], [100, 100, 80]], [[100, 100]]),
+        ("inverse_efficiency", "inverse efficiency in score", [[1, 1.25, 2], [1, 1, 1.25]], [[1, 1]]),
     ],
 )
 def test_a_chart_draws_each_points_value_and_the_ideal(kind, label, values, bounds):
@@ -76,7 +76,8 @@ def test_without_scaling_the_speedup_is_over_the_baseline_in_the_metrics_directi
         lambda n, v, **_: {"wall_time": 8, "score": 1} if v == "a" else {"wall_time": 2, "score": 3},
     )
     axes, series, bounds = drawn(table, "speedup", metric=metric)
-    assert (series, bounds, axes.get_ylabel()) == (near([gains]), near([[1, 1]]), "speed-up over v=a")
+    assert (series, bounds) == (near([gains]), near([[1, 1]]))
+    assert axes.get_ylabel() == f"speed-up in {metric.replace('_', ' ')} over v=a"
 
 
 def test_options_choose_the_axes_the_panels_and_the_scale():

@@ -14,7 +14,7 @@ _LOOKS = {"sample": (".", "0.6"), "launch median": ("o", COLOURS[0]), "disturbed
 
 
 def figure(table: StudyTable, options: Options) -> Figure:
-    valid = rows_to_draw(table, metric := options.metric or "wall_time")
+    valid = rows_to_draw(table, metric := options.metric or table.primary)
     by_noise = sorted(valid, key=lambda row: (row.min - row.max) / (abs(row.median) or 1))
     shown = {row.point_id for row in by_noise[:MAX_PANELS]}
     rows = [row for row in valid if row.point_id in shown]

@@ -24,7 +24,7 @@ _MAX_NUMBERED = 20  # columns; with more, the cells have no room for their numbe
 
 
 def figure(table: StudyTable, options: Options) -> Figure:
-    valid = rows_to_draw(table, metric := options.metric or wording.headline_metric(table))
+    valid = rows_to_draw(table, metric := options.metric or table.primary)
     values = {axis: table.summary[axis].unique().tolist()[:MAX_CATEGORIES] for axis in table.axes}
     free = [axis for axis in table.axes if axis not in (options.x, options.y, *options.panels)]
     free.sort(key=lambda axis: -len(values[axis]))

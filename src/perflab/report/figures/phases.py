@@ -39,7 +39,12 @@ def figure(table: StudyTable, options: Options) -> Figure:
     if groups:
         panels = grid[1].subgridspec(1, len(groups))
         for place, group in enumerate(groups):
-            _speedups(figure.add_subplot(panels[place], ylabel="speed-up" * (not place)), table, group, names)
+            _speedups(
+                figure.add_subplot(panels[place], ylabel="speed-up of each region" * (not place)),
+                table,
+                group,
+                names,
+            )
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper")
     left_out = len(table.valid()) - len(rows)
     figure.suptitle(table.name + f" ({left_out} more points not shown)" * bool(left_out), fontweight="bold")
