@@ -34,7 +34,8 @@ def as_run(point: PreparedPoint, record: Record) -> AsRun:
     inherited = {
         n: v for c in record.contexts.values() if c.dependencies for n, v in c.dependencies.variables.items()
     }
-    variables = inherited | conceal(workload.variables(Folders(*[Path()] * 3)), invocation.secrets)
+    own = workload.variables(Folders(Path(), Path(), Path())) if record.point.cpus else {}
+    variables = inherited | conceal(own, invocation.secrets)
     return AsRun(
         " ".join([*map(shlex.quote, workload.launcher), line]),
         template.shown(method.build, values, method.shell) if method.build else "",

@@ -17,8 +17,7 @@ from perflab.store.context import Dependencies
 from perflab.store.layout import Results
 from perflab.store.reading import Stored
 from perflab.study.config import Definition
-
-_MAX_REASONS = 3
+from perflab.study.names import listed
 
 
 @dataclass(frozen=True)
@@ -93,9 +92,3 @@ def _why_stale(
     reasons = differences(stored.points[earlier[0]] | {"arguments": {}}, record.parts | {"arguments": {}})
     reasons += point.reasons_against(stored.contexts[earlier[1]], inspector)
     return listed(reasons) or "too little of its output was kept for the metrics, or a value's type changed"
-
-
-def listed(reasons: list[str]) -> str:
-    return "; ".join(reasons[:_MAX_REASONS]) + f"; and {len(reasons) - _MAX_REASONS} more" * (
-        len(reasons) > _MAX_REASONS
-    )

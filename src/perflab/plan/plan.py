@@ -34,9 +34,8 @@ class Point:
     gpus: list[str] = field(default_factory=list)  # of each rank, as CUDA_VISIBLE_DEVICES names them
     obstacle: str = ""  # why it has no CPUs
     oversubscribed: bool = False  # it shares all CPUs, of which there are too few
-    operands: dict[str, Any] = field(
-        default_factory=dict
-    )  # its values that derived metrics use, with their types
+    # Those of its values that derived metrics and requirements read, with their types.
+    operands: dict[str, Any] = field(default_factory=dict)
 
     @property
     def ranks_per_node(self) -> int:

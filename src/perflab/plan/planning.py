@@ -14,6 +14,7 @@ from perflab.study.figures import figures_of
 from perflab.study.files import check_point
 from perflab.study.grid import MEANINGFUL, GridPoint, expand
 from perflab.study.names import SCALED, point_id
+from perflab.study.requirements import required_names
 from perflab.study.rules import templates
 from perflab.study.schema import Study
 from perflab.study.secrets import conceal, secrets_of
@@ -79,9 +80,8 @@ def _placed(
         ranks or 1, threads or 1, nodes or 1, policy, texts.get("device") == "cuda", "node_type" in texts
     )
     expected = study.check and study.check.expected
-    operands = {
-        name for metric in study.metrics.values() if metric.derive for name in _names_in(metric.derive)
-    }
+    derivations = (metric.derive for metric in study.metrics.values() if metric.derive)
+    operands = {*required_names(tuple(study.require))}.union(*map(_names_in, derivations))
     return Point(
         id=point_id(point.labels),
         labels=point.labels,

@@ -9,6 +9,7 @@ from perflab.plan.plan import Plan, Point
 from perflab.sampling.answers import Judge, Reference
 from perflab.store.answer import Answer
 from perflab.store.launch import BAD, Launch
+from perflab.study.columns import BUILT_IN_METRICS
 from perflab.study.schema import Method
 from perflab.timers.model import REGION
 
@@ -81,11 +82,13 @@ def samples(point: Point, launch: Launch, metric: str) -> list[float]:
 
 
 def deciding_metrics(method: Method) -> list[str]:
-    """Returns the metrics that must reach the precision. Rates follow the wall time, and regions may be tiny."""
-    return [
-        "wall_time",
-        *(name for name, metric in method.metrics.items() if not metric.work and not name.startswith(REGION)),
-    ]
+    """Returns the metrics that must reach the precision.
+
+    Rates follow the wall time, and a region may be tiny, so it counts only as the primary.
+    """
+    own = (name for name, metric in method.metrics.items() if not metric.work and not name.startswith(REGION))
+    primary = method.primary or ""
+    return ["wall_time", *own, *[primary] * (primary in BUILT_IN_METRICS or primary.startswith(REGION))]
 
 
 def assess(plan: Plan, histories: Mapping[str, Sequence[Launch]], judge: Judge | None) -> dict[str, Evidence]:

@@ -58,6 +58,10 @@ class Row(NamedTuple):
         return self.has_speedup and self.scaling_base_id == self.point_id
 
     @property
+    def is_oversubscribed(self) -> bool:
+        return OVERSUBSCRIBED in (self.reason or "")
+
+    @property
     def is_baseline(self) -> bool:
         return self.has_ratio and self.baseline_id == self.point_id
 
@@ -71,3 +75,4 @@ SAMPLES = (
 BUILT_IN_METRICS = {"wall_time": "s", "cpu_time": "s", "max_rss": "B"}
 ROOFLINE_SHARE = "roofline_share"
 ERROR = "error"  # the value of a workload's Findings that is drawn against their resolution
+OVERSUBSCRIBED = "oversubscribed: it shared too few cores, so its times say nothing about scaling"

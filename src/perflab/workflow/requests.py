@@ -19,12 +19,12 @@ from perflab.files import digest, file_digest, read_if_there, replacing
 from perflab.hardware.record import detect
 from perflab.lab import calibration
 from perflab.lab.freshness import reasons_to_run
-from perflab.lab.status import listed
 from perflab.launch.invocation import inherited_environment
 from perflab.prepare.variables import lasting
 from perflab.report.contents import missing_figures
 from perflab.store.layout import Results
 from perflab.store.ownership import REQUEST_MARK, require_own_files
+from perflab.study.names import listed
 from perflab.workflow.environments import environment_of
 from perflab.workflow.jobs import Jobs
 
