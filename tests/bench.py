@@ -1,5 +1,6 @@
 """A folder in which a test writes studies and runs them, through Snakemake or in this process."""
 
+import gzip
 import json
 import os
 import subprocess
@@ -124,6 +125,11 @@ class Bench:
             record for record in (json.loads(x) for x in lines if x.endswith("\n")) if "point" in record
         )
         return [r for r in records if observed or r["kind"] == "timed" or r["status"] != "ok"]
+
+    def all_written(self):
+        """All that the results folder holds, as far as it can be searched for a secret."""
+        files = (path for path in self.results.root.rglob("*") if path.is_file())
+        return b"".join((gzip.decompress if p.suffix == ".gz" else bytes)(p.read_bytes()) for p in files)
 
     def start(self, *words, **options):
         command = [Path(sys.executable).with_name(words[0]), *map(str, words[1:])]

@@ -147,9 +147,7 @@ def test_a_variable_counts_if_the_program_can_read_it_and_it_outlasts_a_shell(
     bench.measure()
     monkeypatch.setenv(name, "hunter2")
     assert (why(bench) == f"the variable {name} is new") == counts and bench.launches_after() == counts
-    assert (
-        b"hunter2" in b"".join(path.read_bytes() for path in bench.results.store("s").iterdir())
-    ) == name.startswith(("FI", "KOKKOS"))
+    assert (b"hunter2" in bench.all_written()) == name.startswith(("FI", "KOKKOS"))
 
 
 def test_another_path_that_finds_the_same_programs_measures_nothing(bench, monkeypatch, tmp_path):
