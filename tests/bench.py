@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -146,3 +147,39 @@ class Bench:
 
     def run(self, *arguments, **options):
         return self.call("perflab", "run", self.config.name, *arguments, **options)
+
+
+def application(bench, more="", axis="ranks"):
+    """Writes a study of launch/application.py, and returns a function that checks its results."""
+    shutil.copy(ROOT / "tests/launch/application.py", bench.folder)
+    bench.write("deck.in", "cells={cells}\n")
+    bench.write("title.txt", "A test\n")
+    bench.study(rf"""
+        command: "{{python}} {{here}}/application.py"
+        setup: sh -c 'echo mesh of {{cells}} > mesh-{{cells}}'
+        before: sh -c 'test ! -e once && touch once'
+        files: {{input/deck.in: {{template: deck.in}}, mesh.bin: {{link: "mesh-{{cells}}"}}}}
+        stdin: title.txt
+        exit_codes: [3]
+        grid: {{cells: {{from: 12, to: 12}}, {axis}: [1, 2]}}
+        metrics:
+          lookups: {{regex: 'Lookups/s: (\S+)', unit: 1/s}}
+          energy: {{regex: 'Energy (\S+)', file: app.log, better: neither}}
+          iterations: {{json: solver.iterations, file: out.json, better: neither}}
+          each: {{derive: energy / iterations, better: neither}}
+          region:hydro: {{regex: 'Hydro +(\S+)', file: app.log, unit: ms}}
+          region:halo: {{regex: 'Halo +(\S+)', file: app.log, unit: ms}}
+        check: {{regex: 'Title: (.*)', expected: A test}}
+        {more}
+    """)
+
+    def verify():
+        expected = {
+            "lookups": [12534, 24534],
+            "energy": [12, 12],
+            "each": [4, 4],
+            "region:hydro": [0.3, 0.15],
+        }
+        assert {name: list(bench.summary(name)["median"]) for name in expected} == expected
+
+    return verify

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 
 import pytest
-from bench import ROOT, two_cores, until
+from bench import ROOT, application, two_cores, until
 
 from perflab.hardware.record import detect
 
@@ -62,6 +62,12 @@ def test_inside_a_job_srun_starts_the_ranks_as_one_world(bench, cluster):
     done = subprocess.run(job, cwd=bench.folder, env=cluster, capture_output=True, timeout=300)
     assert done.returncode == 0, (bench.folder / "job.log").read_text()
     assert [len(launch["cpus"]) for launch in bench.stored()].count(2) >= 3
+
+
+def test_the_ranks_of_an_application_share_a_folder_across_nodes(bench, cluster):
+    verify = application(bench, "derive: {ranks: nodes}", "nodes")
+    bench.run("--profile", "slurm", *QUICK, env=cluster)
+    verify()
 
 
 def test_bind_divides_each_node_among_its_own_uneven_ranks(cluster):

@@ -127,7 +127,7 @@ def test_what_a_launch_writes_and_its_scratch_files_do_not_count(bench, there_be
 
 
 @pytest.mark.parametrize(
-    "change", ["epoch: 2", "env: {A: 1}", "params: {binding: none}", "metrics: {t: {regex: '1'}}"]
+    "change", ["epoch: 2", "env: {A: 1}", "params: {binding: none}", "files: {}", "before: 'true'"]
 )
 def test_a_setting_that_can_change_a_result_measures_again(bench, change):
     bench.study("command: echo 1")

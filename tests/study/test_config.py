@@ -38,6 +38,25 @@ def test_commands_get_the_text_and_functions_the_yaml_12_type(bench):
     assert [p.arguments["x"] for p in found] == [3.1, 10, "no", 1e6, "7", "1:30", 31, True, None, ["a", 1]]
 
 
+@pytest.mark.parametrize(
+    ("axis", "expected"),
+    [("from: 1, to: 3", "1 2 3"), ("from: 64, to: 300, times: 2", "64 128 256"), ("from: 0.1, to: 0.3, step: 0.1", "0.1 0.2 0.3"), ("from: 4, to: 1, step: -3", "4 1"), ("from: 1e3, to: 1e3", "1000")],
+)  # fmt: skip
+def test_a_range_has_both_its_ends(bench, axis, expected):
+    assert [
+        p.values["n"] for p in points(bench, f"command: x {{n}}\ngrid: {{n: {{{axis}}}}}")
+    ] == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("axis", "message"),
+    [("from: 3, to: 1", "never gets"), ("from: 0, to: 8, times: 2", "never gets"), ("from: 1, to: 1e9", "100,000"), ("from: a, to: 2", "must be a number"), ("from: 1, to: 9, stpe: 2", "step"), ("from: 1, step: 2", "`to`")],
+)  # fmt: skip
+def test_a_range_without_an_end_is_refused(bench, axis, message):
+    with pytest.raises(LabError, match=message):
+        points(bench, f"command: x {{n}}\ngrid: {{n: {{{axis}}}}}")
+
+
 def test_a_union_has_each_point_once_and_params_fill_its_gaps(bench):
     found = points(bench, "command: x {a} {b}\nparams: {b: 9}\ngrid: [{a: [1, 2]}, {a: [2], b: [9, 3]}]")
     assert [p.labels for p in found] == [{"a": "1", "b": "9"}, {"a": "2", "b": "9"}, {"a": "2", "b": "3"}]

@@ -3,9 +3,8 @@
 import logging
 import os
 import secrets
-import subprocess
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +16,7 @@ from perflab.lab import calibration
 from perflab.lab.freshness import write_receipt
 from perflab.lab.measured import Measured, known_outputs, records_of
 from perflab.lab.measuring import Measurer
-from perflab.lab.provenance import as_run, provenance_table
+from perflab.lab.provenance import Repositories, as_run, provenance_table, revision
 from perflab.lab.setups import run_setups
 from perflab.launch.launcher import Launcher
 from perflab.launch.runner import Runner
@@ -31,7 +30,7 @@ from perflab.sampling.records import Records, count_bad
 from perflab.sampling.rounds import Rounds, open_points
 from perflab.sampling.stopping import WHOLE, Shard
 from perflab.store.context import Context
-from perflab.store.launch import Header, Launch
+from perflab.store.launch import FORMAT, Header, Launch
 from perflab.store.layout import Results
 from perflab.store.ownership import require_own_files
 from perflab.store.reading import listing
@@ -94,9 +93,12 @@ def measure(
                 records.of[name].obstacle = Launch("failed", setups[name].problem)
         keys = digest(sorted(record.key for record in records.of.values()))
         measurer = Measurer(prepared, Launcher(runner, results, plan.study), inspector, setups, run)
-        with closing(Writer(store, Header(run, keys, plan.machine, **_revision(plan.folder)))) as writer:
+        with closing(
+            Writer(store, Header(run, keys, plan.machine, FORMAT, __version__, *revision(plan.folder)))
+        ) as writer:
             # Parents start anew for each round, so that rounds differ in their memory layout.
             Rounds(records, writer, measurer.launches, shard).run(runner.spawners.close_parents)
+    repositories = Repositories(plan.folder)
     too_wide = [p.workers_per_node for p in plan.points if p.cpus and _exceeds(p, plan, cores)]
     return Measured(
         contexts={
@@ -107,7 +109,9 @@ def measure(
             name: (r.obstacle.status, r.obstacle.reason) for name, r in records.of.items() if r.obstacle
         },
         remarks=prepared.twins(),
-        as_run={name: as_run(prepared.points[name], record) for name, record in records.of.items()},
+        as_run={
+            name: as_run(prepared.points[name], record, repositories) for name, record in records.of.items()
+        },
         bad=count_bad(records.final_evidence()),
         needs_cores=min(too_wide, default=None),
         outputs=sorted(inspector.outputs),
@@ -208,16 +212,3 @@ def run(
         write_table(table, results)
         write_receipt(planned, [measured], results, table)
     return table
-
-
-def _revision(folder: Path) -> dict[str, Any]:
-    """Returns the version of perflab, and the commit of the git repository that the folder lies in."""
-    found: dict[str, Any] = {"perflab": __version__}
-    with suppress(OSError):
-        words = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
-        lines = subprocess.run(
-            words, cwd=folder, capture_output=True, text=True, errors="replace"
-        ).stdout.splitlines()
-        if lines and lines[0].startswith("# branch.oid ") and "(" not in lines[0]:
-            found |= {"commit": lines[0].split()[-1], "dirty": any(line[0] != "#" for line in lines)}
-    return found

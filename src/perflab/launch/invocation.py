@@ -85,4 +85,6 @@ class Invocation:
         if word and (program := self.program(word, folder)):
             return program
         hint = f"; write ./{word} for the file beside the config" * (self.plan.folder / word).is_file()
+        if not hint and "/" in word and self.plan.method.build:
+            hint = "; the build did not make it, although it exited with 0"
         raise BadLaunch("failed", f"there is no program {word!r}{hint}")

@@ -4,8 +4,10 @@ Those texts are kept in the store, so a metric that is added or corrected later 
 """
 
 import functools
+import glob
 import gzip
 import hashlib
+import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection
@@ -27,6 +29,7 @@ from perflab.store.answer import Answer
 from perflab.store.launch import Launch
 from perflab.study import template, units
 from perflab.study.expressions import CONSTANTS, Expression
+from perflab.study.names import listed
 from perflab.study.schema import Method
 from perflab.timers.model import REGION, THREAD
 
@@ -34,7 +37,7 @@ OUTPUT = (
     "output"  # the name under which the standard output and error are kept; a file's is `file:<its template>`
 )
 _CHECK = ""  # stands for the check among the names of the metrics
-_TICK = 20_000_000  # nanoseconds within which two writes may give a file the same dates
+_TICK = 2_000_000_000  # nanoseconds within which two writes may give a file the same dates
 _expression = functools.cache(Expression)
 
 
@@ -56,24 +59,36 @@ class Texts(ABC):
 class NewTexts(Texts):
     def __init__(self, invocation: Invocation, folder: Path, output: Output, scratch: Path) -> None:
         """Call this before the launch, so that a file of an earlier one is not taken for its own."""
-        method, self._scratch, self._began = invocation.plan.method, scratch, time.time_ns()
+        method, self._scratch = invocation.plan.method, scratch
         files = {*(metric.file for metric in method.metrics.values()), method.check and method.check.file}
-        self._paths = {file: folder / template.fill(file, invocation.values) for file in files if file}
-        self._before = {file: stamp(path) for file, path in self._paths.items()}
+        self._folder = folder
+        self._patterns = {file: template.fill(file, invocation.values) for file in files if file}
+        self._before = {path: _aged_stamp(path) for file in self._patterns for path in self._matches(file)}
         self._texts: dict[str | None, Output] = {None: output}
 
     def of(self, file: str | None) -> Output:
         if file and file not in self._texts:
-            path, now = self._paths[file], stamp(self._paths[file])
-            if not now or not path.is_file() or (now == self._before[file] and now[2] < self._began - _TICK):
-                raise BadLaunch("failed", f"it did not write {path.name}")
+            written = [path for path in self._matches(file) if stamp(path) != self._before.get(path)]
+            if len(written) != 1:
+                names = listed(sorted(path.name for path in written))
+                pattern = self._patterns[file]
+                raise BadLaunch(
+                    "failed",
+                    f"it wrote several of {pattern}: {names}" if written else f"it did not write {pattern}",
+                )
             self._texts[file] = Output(self._texts[None].scrub, self._scratch)
-            self._texts[file].feed_file(path)
+            self._texts[file].feed_file(written[0])
         return self._texts[file]
+
+    def _matches(self, file: str) -> list[Path]:
+        """A star stands for any part of a name, as some programs put the time or their process's id into it."""
+        pattern = "*".join(map(glob.escape, self._patterns[file].split("*")))
+        paths = (self._folder / name for name in glob.glob(pattern, root_dir=self._folder))
+        return [path for path in paths if path.is_file()]
 
     def keep(self, launch: Launch, folder: Path) -> None:
         """Writes the end of each text to a file that is named by its digest, so equal texts share one."""
-        for unread in self._paths if launch.readings is not None else ():
+        for unread in self._patterns if launch.readings is not None else ():
             with suppress(BadLaunch):
                 self.of(unread)
         for file, text in self._texts.items():
@@ -105,6 +120,14 @@ class _KeptTexts(Texts):
     def doubt(self, file: str | None) -> None:
         if _name(file) in self._launch.cut:
             raise _NotKept
+
+
+def _aged_stamp(path: Path) -> list[int] | None:
+    """Dates a file back that was only just written, so that the next write is sure to change its stamp."""
+    if (found := stamp(path)) and found[1] > (earlier := time.time_ns() - _TICK):
+        with suppress(PermissionError):
+            os.utime(path, ns=(earlier, earlier))
+    return stamp(path)
 
 
 def _name(file: str | None) -> str:

@@ -117,7 +117,7 @@ def _check_names(study: Study) -> None:
         if not name or "=" in name:
             raise KeyedError(f"env.{name}", "not the name of a variable")
     for name in study.metrics:
-        if name in columns.BUILT_IN_METRICS or name.startswith((REGION, OWN, THREAD)):
+        if name in columns.BUILT_IN_METRICS or name.startswith((OWN, THREAD)):
             raise KeyedError(f"metrics.{name}", f"{name} is measured by the lab; choose another name")
 
 

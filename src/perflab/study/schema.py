@@ -182,7 +182,7 @@ class Metric(Section):
     json_path: Word | None = Field(default=None, alias="json")
     """Instead of a regex: where the number is in JSON, such as solver.iterations or runs[0].time."""
     file: Word | None = None
-    """The file that the launch wrote it to. By default it is in the output."""
+    """The file that the launch wrote it to, in which * stands for any text. By default it is in the output."""
     derive: Word | None = None
     """Instead of a regex: an expression over earlier metrics and the point's values, taken launch by launch."""
     work: Word | None = None

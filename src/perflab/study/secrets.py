@@ -19,7 +19,7 @@ def secrets_of(study: Study) -> dict[str, str]:
     fed = {
         n for name, text in study.env.items() if has_secret_name(name) for n in template.placeholders(text)
     }
-    variables = [(name, text) for name, text in study.env.items() if not template.placeholders(text)]
+    variables = [(name, part) for name, text in study.env.items() for part in _fixed_parts(text)]
     values = [*study.params.items()]
     for grid in study.grid:
         for name, axis in grid.items():  # a value without a label is its own label, which tables must show
@@ -31,6 +31,14 @@ def secrets_of(study: Study) -> dict[str, str]:
         if isinstance(value.text, str) and name not in MEANINGFUL and (name in fed or has_secret_name(name))
     ]
     return {f"<secret {digest(secret)}>": secret for secret in sorted(found, key=len, reverse=True) if secret}
+
+
+def _fixed_parts(text: str) -> list[str]:
+    """Returns a whole value, or what stands between its placeholders and is long enough to be concealed there."""
+    if not (names := template.placeholders(text)):
+        return [text]
+    parts = template.fill(text, dict.fromkeys(names, "\0")).split("\0")
+    return [part for part in parts if len(part) >= _SHORTEST_INSIDE]
 
 
 def conceal(value: Any, secrets: Mapping[str, str]) -> Any:
