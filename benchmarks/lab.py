@@ -53,6 +53,12 @@ def overhead(new):
     bench.run()
     whole, inside = seconds_per_launch(bench), bench.summary()["mean"].mean()
     print(f"command: {whole * 1e3:.2f} ms a launch of /bin/true, of which {inside * 1e3:.2f} are its own")
+    bench = new()
+    bench.write("deck", "n = {n}\n" * 20)
+    files = "files: {a: '{n}', b: {template: deck}, c: {template: deck}, d: {copy: deck}, e: {link: deck}}"
+    bench.study(f"command: /bin/true\n{files}\n{grid}")
+    bench.run()
+    print(f"with a folder of five files: {(seconds_per_launch(bench) - whole) * 1e3:.2f} ms more")
     for points in (20, 1):
         bench = new()
         bench.write("f.py", "import numpy\ndef f(): pass")

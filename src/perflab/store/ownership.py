@@ -23,7 +23,7 @@ _IN_A_STUDY = {
     "reduced.json": b'"distant": ',
     "measured.json": b'"needs_cores": ',
     "summary.csv": b"metric,unit,status,reason",
-    "provenance.csv": b"compilers,variables,commit",
+    "provenance.csv": b"compilers,variables,repositories",
     "summary.parquet": b"outlier_launches",
     "samples.parquet": b"launch_foreign_load",
 }
