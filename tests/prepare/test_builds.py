@@ -7,6 +7,7 @@ import pytest
 
 from perflab.errors import LabError
 from perflab.lab.status import study_status
+from perflab.store.layout import Results
 
 pytestmark = pytest.mark.skipif(
     not shutil.which("gcc") or not shutil.which("make"), reason="needs gcc and make"
@@ -93,10 +94,6 @@ def test_a_new_file_beside_the_makefile_compiles_nothing_and_forgets_no_header(p
             "build: gcc -DK={k} -Dmain=f -shared -fPIC p.c -o l.so && gcc m.c ./l.so -o {exe}\ncommand: '{exe}'",
             "every build overwrites l.so,",
         ),
-        (
-            "build: test -f p || gcc -DK={k} p.c -o p; cp p {exe}\ncommand: '{exe}'",
-            "it kept the p of an earlier build",
-        ),
         ("build: test -f p || gcc -DK={k} p.c -o p\ncommand: ./p", "it kept the p of an earlier build"),
     ],
 )
@@ -148,3 +145,125 @@ def test_a_library_that_a_build_makes_for_a_function_is_followed(bench):
         bench.write("l.c", f"int f(void) {{ return {value}; }}")
         statuses.append(bench.measure().status[0] == "wrong")
     assert statuses == [False, True, False]
+
+
+needs_cmake = pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
+CMAKE = "cmake -S . -B b {o} && cmake --build b && cp b/p {exe}"
+
+
+def by_hand(bench, command):
+    subprocess.run(command, shell=True, cwd=bench.folder, check=True, capture_output=True)
+
+
+def built_with(bench, build, more=""):
+    bench.study(f"build: {build}\nshell: true\ncommand: '{{exe}}'\n{more}{VALUE}", ONE)
+
+
+@pytest.fixture
+def cmake(project):
+    project.write("n.h", "#define N 3\n#ifndef K\n#define K 7\n#endif\n")
+    project.write(
+        "CMakeLists.txt", "cmake_minimum_required(VERSION 3.10)\nproject(x C)\nadd_executable(p p.c)"
+    )
+    return project
+
+
+@needs_cmake
+@pytest.mark.slow
+def test_cmake_takes_each_variants_variables_and_a_second_run_builds_nothing(cmake, caplog):
+    built_with(cmake, CMAKE.replace("{o}", ""), "env: {CFLAGS: '-DK={k}'}\ngrid: {k: [1, 2]}")
+    assert values(cmake) == values(cmake) == [3, 6] and caplog.text.count("building for") == 2
+    built_with(cmake, CMAKE.replace("{o}", ""), "env: {CFLAGS: '-DK=5'}")
+    assert values(cmake) == [15]
+
+
+@needs_cmake
+@pytest.mark.slow
+@pytest.mark.parametrize("first", ["-DK=2", "-DK=oops"])
+def test_a_cmake_option_does_not_carry_into_the_next_variant_even_from_a_failed_one(cmake, first):
+    built_with(cmake, CMAKE, f"grid: {{o: [-DCMAKE_C_FLAGS={first}, -DCMAKE_BUILD_TYPE=Release]}}")
+    assert values(cmake)[-1] == 21
+
+
+@needs_cmake
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "more", ["grid: {o: [-DCMAKE_C_FLAGS=-DK=2, -DX=1]}", "grid: {o: [-DX=1]}\nenv: {CFLAGS: -DK=2}"]
+)
+def test_a_cmake_cache_made_by_hand_is_kept_and_refused_if_it_would_overrule_flags(cmake, more):
+    by_hand(cmake, "cmake -S . -B b -DCMAKE_C_FLAGS=-DK=2")
+    built_with(cmake, CMAKE, more)
+    with pytest.raises(LabError, match=r"b/CMakeCache\.txt.*remove that file"):
+        cmake.measure()
+    assert (cmake.folder / "b/CMakeCache.txt").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "build",
+    [
+        "test -f p || gcc -DK={k} p.c -o p; cp p {exe}",
+        "test -d d || (mkdir d; echo -DK={k} > d/flags); gcc @d/flags p.c -o {exe}",
+        "test -f n.old || cp n.h n.old; sed s/3/3*{k}/ n.old > n.h; gcc -DK=1 p.c -o {exe}",
+    ],
+)
+def test_a_build_inherits_nothing_from_another_except_the_backup_of_a_source(project, build):
+    built_with(project, build, "grid: {k: [1, 2, 3]}")
+    assert values(project) == [3, 6, 9]
+
+
+@pytest.mark.slow
+def test_a_recursive_make_keeps_no_object_that_was_built_by_hand(project):
+    project.write(
+        "lib/Makefile", "l.a: l.o\n\tar rcs l.a l.o\nl.o: ../p.c\n\tgcc -DK=$(K) -c ../p.c -o l.o\n"
+    )
+    project.write("Makefile", "p: p.c\n\t$(MAKE) -C lib\n\tgcc lib/l.a -o p\n")
+    by_hand(project, "make K=9")
+    built_with(project, "make K=1 && cp p {exe}")
+    assert values(project) == [3]
+
+
+@pytest.mark.slow
+def test_a_header_that_was_generated_by_hand_is_generated_again_and_its_template_keeps_its_date(project):
+    template = project.write("n.in", "#define N @\n")
+    project.write("Makefile", "p: p.c n.h\n\tgcc -DK=1 p.c -o p\nn.h: n.in\n\tsed s/@/$(N)/ n.in > n.h\n")
+    by_hand(project, "rm n.h; make N=9")
+    date = template.stat().st_mtime_ns
+    built_with(project, "make N=1 && cp p {exe}")
+    assert values(project) == [1] and template.stat().st_mtime_ns == date
+
+
+@pytest.mark.slow
+def test_objects_in_a_hidden_folder_beside_the_study_are_built_again(project):
+    project.write(
+        "Makefile", "p: .o/p.o\n\tgcc $< -o p\n.o/p.o: p.c\n\tmkdir -p .o; gcc -DK=$(K) -c p.c -o $@\n"
+    )
+    project.config = project.write("bench/study.yaml", "")
+    built_with(project, "make -C .. K={k} && cp ../p {exe}", "grid: {k: [1, 2]}")
+    assert values(project) == [3, 6]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("step", ["touch n.h", "sed -i 's/UNUSED.*/UNUSED {k}/' n.h"])
+def test_a_source_that_the_build_writes_is_followed_through_an_edit_and_its_undoing(project, step, caplog):
+    built_with(project, step + " && make K={k} && cp p {exe}", "grid: {k: [1, 2]}")
+    for n in (3, 4, 3):
+        project.write("n.h", f"#define N {n}\n#define UNUSED 2\n")
+        assert values(project) == [n, 2 * n]
+    caplog.clear()
+    assert values(project) == [3, 6] and "building for" not in caplog.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rpath", "builds"), [("$PWD", 2), (".", 1)])
+def test_a_moved_project_is_built_again_if_its_program_holds_the_old_path(project, rpath, builds, caplog):
+    project.write("m.c", "void f(void); int main(void) { f(); }")
+    build = (
+        f"gcc -DK=1 -Dmain=f -shared -fPIC p.c -o libl.so && gcc -g m.c -L. -ll -Wl,-rpath,{rpath} -o {{exe}}"
+    )
+    built_with(project, build, "grid: {x: [1]}")
+    project.measure()
+    project.folder = project.folder.rename(project.folder.with_name("moved"))
+    project.config, project.results = project.folder / "study.yaml", Results(project.folder / "results")
+    built_with(project, build, "grid: {x: [1, 2]}")
+    assert values(project) == [3, 3] and caplog.text.count("building for") == builds

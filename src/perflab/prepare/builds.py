@@ -12,6 +12,7 @@ from perflab.plan.plan import Plan
 from perflab.prepare import variables
 from perflab.prepare.building import Builder, BuildFailed
 from perflab.prepare.dependencies import Changes, Inspector, Setting
+from perflab.prepare.leftovers import Leftovers
 from perflab.prepare.receipts import EXE, Receipt, read_receipts
 from perflab.prepare.states import explain
 from perflab.study import template
@@ -60,11 +61,17 @@ def _is_intact(receipt: Receipt, inspector: Inspector) -> bool:
 def find_builds(plan: Plan, folder: Path, inspector: Inspector, runner: Runner | None) -> dict[str, Build]:
     """Returns each point's build by its id. Without a runner nothing is run, and what is missing is pending."""
     receipts, variants = read_receipts(folder), _variants(plan)
-    inspector.outputs.update(name for receipt in receipts for name in receipt.products)
+    inspector.outputs.update(name for receipt in receipts for name in (*receipt.products, *receipt.folders))
+    leftovers = Leftovers(inspector)
     has_exe, known = "exe" in template.placeholders(plan.method.build or ""), len(receipts)
 
     def changes(receipt: Receipt, variant: _Variant) -> Changes:
         found = inspector.changes(receipt.dependencies, variant.setting)
+        for name, old in receipt.rewritten.items():
+            if (new := leftovers.origin(name)) != old:
+                found[f"file {name}"] = old, new
+        if receipt.is_anchored and receipt.dependencies.folder != inspector.places.folder:
+            found["file the project's path, which its program holds,"] = "", "?"
         if has_exe and not any((folder / receipt.name).glob(f"{EXE}*")):
             return found | {"file {exe}": ("", "absent")}
         is_of_this_run = receipt in receipts[: len(receipts) - known]
@@ -85,7 +92,7 @@ def find_builds(plan: Plan, folder: Path, inspector: Inspector, runner: Runner |
         return [n for n in receipt.needed if (n, inspector.content(inspector.places.path(n))) not in allowed]
 
     chosen = [next((receipt for receipt in some if not spoiled(receipt)), None) for some in candidates]
-    builder = runner and Builder(folder, inspector, runner, receipts)
+    builder = runner and Builder(folder, inspector, runner, receipts, leftovers)
     builds: dict[str, Build] = {}
     for variant, receipt, stale in zip(variants, chosen, candidates, strict=True):
         receipt = receipt or next(iter(matches(variant, receipts[: len(receipts) - known])), None)

@@ -1,6 +1,6 @@
 """What is kept of each build: its folder, what it depended on, and what it made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from perflab.files import read_json, write_json
@@ -22,6 +22,14 @@ class Receipt:
     dated: list[str]  # the binary files of which it only looked at the date
     program: str  # a digest of the programs and libraries that it made
     compilers: list[str]  # the version of each that it ran
+    folders: list[str] = field(default_factory=list)  # those that it made outside its own
+    tried: list[str] = field(
+        default_factory=list
+    )  # the text files that it was given the chance to generate anew
+    rewritten: dict[str, str] = field(
+        default_factory=dict
+    )  # the origin of each source that it read and wrote
+    is_anchored: bool = False  # its programs name the project's place, as an rpath does
 
     def write(self, builds: Path) -> None:
         record = vars(self) | {
