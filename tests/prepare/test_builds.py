@@ -267,3 +267,12 @@ def test_a_moved_project_is_built_again_if_its_program_holds_the_old_path(projec
     project.config, project.results = project.folder / "study.yaml", Results(project.folder / "results")
     built_with(project, build, "grid: {x: [1, 2]}")
     assert values(project) == [3, 3] and caplog.text.count("building for") == builds
+
+
+@pytest.mark.slow
+def test_two_studies_that_build_in_one_folder_each_get_their_own_program(project):
+    study = "{build: 'make K=@ && sleep 1 && cp p {exe}', shell: true, command: '{exe}', "
+    a, b = (study.replace("@", k) + f"{VALUE.strip()}, {ONE}}}" for k in "12")
+    project.config.write_text(f"studies:\n  a: {a}\n  b: {b}\n")
+    project.run("results/a/summary.csv", "results/b/summary.csv")
+    assert [project.summary("n", name)["median"][0] for name in "ab"] == [3, 6]

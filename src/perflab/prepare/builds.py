@@ -111,9 +111,9 @@ def find_builds(plan: Plan, folder: Path, inspector: Inspector, runner: Runner |
                 only_listings and last is receipts[0] and len(variants) == 1 and _is_intact(last, inspector)
             )
             try:
-                build = Build(
-                    builder.build(variant.recipe, variant.setting, last if can_continue else None).name
-                )
+                with leftovers.locked():
+                    receipt = builder.build(variant.recipe, variant.setting, last if can_continue else None)
+                build = Build(receipt.name)
             except BuildFailed as failure:
                 build = Build(problem=str(failure))
         builds |= dict.fromkeys(variant.points, build)

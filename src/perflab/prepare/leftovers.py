@@ -5,6 +5,7 @@ build created and a later one read is moved out of the way while builds run. A f
 builds, or that anyone has edited since, is never moved. Failed builds and those of other studies count too.
 """
 
+import fcntl
 import os
 import shutil
 from collections.abc import Collection, Iterator
@@ -41,6 +42,16 @@ class Leftovers:
         self._folders: set[str] = {*record.get("folders", ())}  # those that builds created
         self.inherited: set[str] = {*record.get("inherited", ())}  # created by one build and read by another
 
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Studies build one at a time, since each changes the dates and the places of files that others use."""
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with self._path.with_suffix(".lock").open("a") as lock:
+            with suppress(OSError):  # some network file systems have no locks
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            self._read()
+            yield
+
     def _get(self, name: str) -> Leftover | None:
         file = self._files.get(name)
         return file if file and file.content == self._inspector.content(self._places.path(name)) else None
@@ -55,7 +66,6 @@ class Leftovers:
         return file.origin if file else self._inspector.content(self._places.path(name))
 
     def note(self, files: dict[str, Leftover], folders: Collection[str], inherited: Collection[str]) -> None:
-        self._read()  # another study may have built meanwhile
         self.inherited.update(inherited)
         self._files |= files
         self._folders.update(folders)
