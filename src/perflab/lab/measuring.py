@@ -75,6 +75,7 @@ class Measurer:
         if launch.status == "failed" and trace.harmed:
             launch, trace = self._launch(point, observed=False)[0], Trace(obstacle=HARMED)
         self._guard.require_untouched_inputs(trace, setting)
+        self._guard.require_no_leftovers(trace, setting)
         if setup := self._setups.get(name):
             inputs, executed = trace.inputs | setup.trace.inputs, trace.executed | setup.trace.executed
             trace = replace(
@@ -94,7 +95,8 @@ class Measurer:
             dependencies, is_settled=dependencies.is_settled or self._observations[name] > 1
         )
         timed = sum(launch.samples.get("wall_time", ())) * launch.calls
-        if self._warm[name] <= workload.warmup_launches or not trace.overhead <= _NEGLIGIBLE * timed:
+        is_distorted = trace.harmed or not trace.overhead <= _NEGLIGIBLE * timed
+        if self._warm[name] <= workload.warmup_launches or is_distorted:
             launch.kind, launch.samples, launch.findings, launch.disturbed = "observed", {}, None, False
         return Made(launch, Context(point.settings, dependencies), self._inspector.written(trace, setting))
 

@@ -16,7 +16,7 @@ from perflab.launch.load import LoadMonitor
 from perflab.launch.outcome import BadLaunch, require_success
 from perflab.launch.output import Output
 from perflab.launch.spawning import Spawners
-from perflab.launch.trace import HARMED, STARTUP_FOLDER, Trace, merged
+from perflab.launch.trace import HARMED, Trace, merged
 from perflab.store.launch import Launch
 from perflab.store.layout import Results
 
@@ -104,8 +104,8 @@ class Runner:
         observed: bool,
         when_ready: Callable[[], None] = lambda: None,
     ) -> Reply:
-        if observed:
-            env = env | {"PYTHONPATH": ":".join(filter(None, [STARTUP_FOLDER, env.get("PYTHONPATH")]))}
+        if observed:  # LeakSanitizer uses ptrace itself, so it is left to the timed launches
+            env = env | {"LSAN_OPTIONS": f"{env.get('LSAN_OPTIONS', '')}:detect_leaks=0"}
         request = {
             **request,
             "program": invocation.require_program(words, request["folder"]),

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from perflab.launch.child.messages import TraceReport
 
-STARTUP_FOLDER = os.path.join(os.path.dirname(__file__), "child", "startup")
 HARMED = "it does not work while it is observed, as debuggers and setuid programs do not"
 
 
@@ -24,6 +23,9 @@ class Trace:
     obstacle: str = ""
     harmed: bool = False
     overhead: float = 0.0
+    # These two leave out what the hooks did.
+    own_inputs: set[tuple[str, str]] = field(default_factory=set)
+    own_created: set[str] = field(default_factory=set)
 
 
 def merged(
@@ -44,7 +46,16 @@ def merged(
             for kind, path in report["inputs"]
             if path not in written or path in report["created"]
             if scrub(path) == path or os.path.lexists(path)  # a program may try its secret as a file's name
+        }
+        # A hook or another rank may have made the link through which it was read.
+        | {
+            (kind, target)
+            for report in own
+            for kind, path in report["inputs"]
+            if path in written and os.path.islink(path) and (target := os.path.realpath(path)) not in written
         },
+        own_inputs={(kind, path) for report in own for kind, path in report["inputs"]},
+        own_created={path for report in own for path in report["created"]},
         written=written,
         consumed={path: appends for report in own for path, appends in report["consumed"].items()},
         edited={path for report in every for path in report["edited"]} - written.keys(),

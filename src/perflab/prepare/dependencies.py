@@ -18,6 +18,7 @@ from perflab.store.context import Dependencies, Group
 from perflab.store.layout import Results
 
 Changes = dict[str, tuple[str, str]]  # the old and the new state of each dependency that has changed
+_INSTALLED = re.compile(r"(^|/)(\.[^/]+|v?env|site-packages)/")  # an environment in the project's folder
 _BY_NAME = PROGRAM, LIBRARY, PYTHON, SOURCES
 # These hand the work to a process that is no descendant of theirs, so its files are not seen.
 _GO_ELSEWHERE = {"srun", "sbatch", "aprun", "jsrun", "flux", "ssh", "docker", "kubectl", "a container"}
@@ -62,6 +63,11 @@ def why_unobserved(trace: Trace, has_sources: bool) -> str:
     return trace.obstacle
 
 
+class _States(States):
+    def counted(self, folder: str, names: Collection[str] | Iterator[str]) -> list[str]:
+        return [name for name in super().counted(folder, names) if not self._places.is_unlisted(folder, name)]
+
+
 class Inspector:
     """Looks at the files as they are now. It remembers what it has seen, since most points share most files."""
 
@@ -81,7 +87,7 @@ class Inspector:
             Contents(results.cache),
             {*outputs},
         )
-        self._states, self._distant = States(self.places, self._contents, self.outputs), distant
+        self._states, self._distant = _States(self.places, self._contents, self.outputs), distant
         self._changes: dict[object, Changes] = {}
         self._mentions: dict[object, set[str]] = {}
 
@@ -95,6 +101,12 @@ class Inspector:
 
     def content(self, path: str) -> str:
         return self._states.of_path(FILE, path)
+
+    def sources(self, setting: Setting) -> list[str]:
+        """Returns the paths of the files that the study lists under `sources`."""
+        return [
+            path for entry in setting.invocation.plan.method.sources for path in self._states.sources(entry)
+        ]
 
     def written(self, trace: Trace, setting: Setting) -> list[str]:
         """Returns the names of the files and folders that it left behind."""
@@ -155,10 +167,21 @@ class Inspector:
         read |= {name for name in names if variables.is_tuning(name) and not setting.is_build}
         for group in dependencies.groups:
             if (memory := (group, *names)) not in self._mentions:
-                files = [(path, state) for _, path, state in self.files(dependencies, group, setting.build)]
-                self._mentions[memory] = self._contents.mentions(files, names)
+                self._mentions[memory] = self._named_in(
+                    [*self.files(dependencies, group, setting.build)], names
+                )
             read |= self._mentions[memory]
         return variables.states(setting.variables, read & {*names}, self.places.folders)
+
+    def _named_in(self, files: list[tuple[str, str, str]], names: list[str]) -> set[str]:
+        def search(files: list[tuple[str, str, str]]) -> set[str]:
+            archives = (file[1:] for file in files if file[0].endswith(variables.ARCHIVES))
+            return self._contents.mentions([file[1:] for file in files], names).union(
+                *(variables.named_in_archive(path, state, tuple(names)) for path, state in archives)
+            )
+
+        own = [f for f in files if (is_own(f[0]) or f[0].startswith(BUILD)) and not _INSTALLED.search(f[0])]
+        return search(own) | {name for name in search(files) if not variables.is_ambiguous(name)}
 
     def changes(self, dependencies: Dependencies, setting: Setting) -> Changes:
         """Returns nothing if a result with these dependencies still holds."""
@@ -185,9 +208,8 @@ class Inspector:
                 old = self._distant.get(key, old)
             for new in self._now(key, setting, origin):
                 if new != old and key.startswith((LISTING, STARTUP)):  # more outputs may be known by now
-                    old = "\n".join(
-                        self._states.counted(self.places.path(key.split(" ", 1)[1]), old.splitlines())
-                    )
+                    folder = self.places.path(key.split(" ", 1)[1])
+                    old, new = ("\n".join(self._states.counted(folder, it.splitlines())) for it in (old, new))
                 if new != old:
                     yield key, (old, new)
 

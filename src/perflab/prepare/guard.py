@@ -7,12 +7,14 @@ from perflab.errors import LabError
 from perflab.files import stamp
 from perflab.launch.trace import Trace
 from perflab.prepare.dependencies import Inspector, Setting
+from perflab.prepare.leftovers import Leftovers, is_cache
+from perflab.prepare.places import is_inside
 from perflab.store.context import Context
 
 
 class Guard:
     def __init__(self, inspector: Inspector) -> None:
-        self._inspector = inspector
+        self._inspector, self._leftovers = inspector, Leftovers(inspector.places.cache)
         self._files: dict[tuple[str, str], list[tuple[str, str, str]]] = {}  # by group and build
         self._verified: dict[tuple[str, str], list[int] | None] = {}  # the stamp at which a path had a state
 
@@ -42,9 +44,24 @@ class Guard:
             is_named = re.search(rf"(?<![\w.-]){re.escape(os.path.basename(path))}(?![\w.-])", named)
             is_hidden = re.search(r"(^|/)\.[^./]", name)
             if is_named or path in trace.executed or not (only_appends or is_hidden or _is_counter(path)):
+                deed = "reads {} and then changes" if os.path.lexists(path) else "finds {} and then removes"
                 raise LabError(
-                    f"the workload reads {name} and then changes it, so each launch would measure other data; "
-                    "restore the file, and let the workload work on a copy or remove what it leaves behind"
+                    f"the workload {deed.format(name)} it, so each launch would measure other data; "
+                    "restore the file in a `before` hook, or give each launch its own copy with `files`"
+                )
+
+    def require_no_leftovers(self, trace: Trace, setting: Setting) -> None:
+        """A launch that finds what an earlier one made, and does not make it again, has less to do than that had."""
+        places, point = self._inspector.places, setting.invocation.point.id
+        names = {path: places.name(path) for path in trace.own_created}
+        left = [path for path, name in names.items() if name and not is_cache(name, os.path.isdir(path))]
+        self._leftovers.note(left, trace, point)
+        for path in self._leftovers.found(trace, point):
+            if not any(is_inside(source, path) for source in self._inspector.sources(setting)):
+                raise LabError(
+                    f"the workload finds {places.name(path)}, which an earlier launch made, and does not make it "
+                    "again, so that work would not be measured; remove it in a `before` hook, give each launch a "
+                    "new folder with `files`, or list it under `sources` if it is meant as an input"
                 )
 
 

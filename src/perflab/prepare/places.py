@@ -14,6 +14,14 @@ _IGNORED = re.compile(
     r"/etc/(ld\.so\.cache|hosts?|hostname|host\.conf|resolv\.conf|gai\.conf|nsswitch\.conf|passwd|group|machine-id|mtab)$"
     r"|/etc/(slurm|munge)|/var/(run|lock|spool|log|lib/sss)(/|$)|/(proc|sys|dev|run)$|.*/__pycache__(/|$)|.*\.nb[ic]$"
 )
+# What the lab keeps in a results folder, and in a study's folder there. `Results` gives these names.
+_SHARED_FILES = re.compile(
+    r"(report\.html|(machine|calibration)(-[^/]*)?\.json|[^/]+\.request\.txt|logs/.+\.log|store/[^/]+/([^/]+\.jsonl|files(/.*)?))"
+)
+_STUDY_FILES = re.compile(
+    r"request\.txt|provenance\.csv|(plan|reduced|prepared[^/]*|measured[^/]*)\.json|(summary|samples)\.\w+"
+    r"|(failed|figures|builds|assembly)(/.*)?"
+)
 
 
 def is_inside(path: str, folder: str) -> bool:
@@ -29,11 +37,16 @@ class Places:
     def __init__(self, folder: Path, results: Results) -> None:
         self.folder, self._alias = os.path.realpath(folder), os.path.normpath(folder)
         self.folders = [name for name in (self.folder, self._alias) if name != "/"]
-        root = os.path.realpath(results.root)
+        self._root = root = os.path.realpath(results.root)
+        self.cache = results.cache
         self.results = os.path.realpath(results.cache) if is_inside(self.folder, root) else root
         self._package = os.path.dirname(perflab.__file__)
         self._temporary = {"/tmp", "/var/tmp", "/dev/shm", tempfile.gettempdir()} - {self.folder}
-        self._ignored = self.results, os.path.abspath(results.cache), os.path.expanduser("~/.cache/perflab")
+        self._ignored = (
+            os.path.realpath(results.cache),
+            os.path.abspath(results.cache),
+            os.path.expanduser("~/.cache/perflab"),
+        )
 
     def name(self, path: str, build: str = "") -> str | None:
         """Returns None for a path that no result depends on. The lab's own code is one, unlike that of its kernels."""
@@ -48,11 +61,36 @@ class Places:
             or path in self._temporary
             or _IGNORED.match(path)
             or any(is_inside(path, f) for f in self._ignored)
+            or self._is_result(path)
         ):
             return None
         if is_inside(path, self.folder):
             return path[len(self.folder) :].lstrip("/") or "."
         return os.path.relpath(path, self.folder) if path.split("/")[1] == self.folder.split("/")[1] else path
+
+    def _is_result(self, path: str) -> bool:
+        """Tells whether the lab keeps it in the results folder, where the user may keep inputs too."""
+        if not path.startswith(f"{self._root}/"):
+            return False
+        top, _, rest = (inner := path[len(self._root) + 1 :]).partition("/")
+        if self.results == self._root and self._is_labs_folder(top):
+            return True
+        return bool(
+            _SHARED_FILES.fullmatch(inner) or (_STUDY_FILES.fullmatch(rest) and self._is_labs_folder(top))
+        )
+
+    def _is_labs_folder(self, name: str) -> bool:
+        marks = f"store/{name}", f"{name}/request.txt", f"{name}/plan.json", f"{name}/builds"
+        return name in ("store", "logs", "cache") or any(os.path.exists(f"{self._root}/{m}") for m in marks)
+
+    def is_unlisted(self, folder: str, entry: str) -> bool:
+        """Tells whether the lab made this entry of a folder. That holds for the results of other runs too."""
+        path = os.path.join(folder, entry)
+        return (
+            self._is_result(path)
+            or (folder == self._root and self._is_labs_folder(entry))
+            or (os.path.isdir(f"{path}/store") and any(Path(path).glob("store/*/*.jsonl")))
+        )
 
     def path(self, name: str, build: str = "", folder: str = "") -> str:
         if name.startswith(BUILD):
@@ -63,9 +101,12 @@ class Places:
         """Returns the files that a name may stand for, if it was given when the config lay in the folder `origin`.
 
         What lay outside that folder may or may not have moved with it. If it is in both places, both count.
+        So does the original of a copied project, which the copy may still read by its absolute path.
         """
         here = self.path(name, build)
-        if origin == self.folder or not name.startswith(".."):
+        if origin == self.folder or name.startswith(("/", BUILD)):
             return [here]
         there = self.path(name, build, origin)
+        if is_own(name):
+            return [here, there] if os.path.isdir(origin) else [here]
         return [path for path in (here, there) if os.path.lexists(path)] or [there]

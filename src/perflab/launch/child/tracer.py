@@ -14,8 +14,10 @@ import signal
 import stat
 import struct
 import time
+from contextlib import suppress
 
 from perflab.launch.child import processes, syscalls
+from perflab.launch.child.startup.injection import add_to_python_path
 from perflab.launch.child.uses import HINT, Uses
 
 TYPE_CHECKING = False
@@ -33,6 +35,7 @@ _QUIET, _LONGEST_START = 0.3, 10.0
 _EXEC_EVENT, _SECCOMP_EVENT, _STOP_EVENT, _ALL_THREADS = 4, 7, 128, 0x40000000
 _SYSCALL_INFO = struct.Struct("4xI16xQ6Q")  # the architecture, the call's number and its arguments
 _WORKING_FOLDER = -100
+_SANITIZER_OPTIONS = "/proc/self/environ"  # sanitizers read them there, and other programs hardly ever do
 _SWITCH = 1e-5  # seconds that a stop costs beyond our own work: two changes of context
 _ptrace = syscalls.libc.ptrace
 _ptrace.argtypes = ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p
@@ -156,8 +159,10 @@ class _Tracer:
                 self._note_call(thread)
             elif event == _EXEC_EVENT:
                 self._note_program(thread)
+                with suppress(OSError):  # without the hints, its listings only count for more than they need
+                    add_to_python_path(thread)
         except PermissionError:
-            self._obstacle = "one of its processes does not let itself be observed"
+            self._obstacle, self._harmed = "one of its processes does not let itself be observed", True
         except (
             OSError,
             OverflowError,
@@ -179,7 +184,8 @@ class _Tracer:
         if architecture != syscalls.ARCHITECTURE:
             self._obstacle = "it runs a program of another architecture"
             return
-        self._harmed |= syscalls.PATHS.get(number) == []  # it calls ptrace, as debuggers and LeakSanitizer do
+        self._harmed |= syscalls.PATHS.get(number) == []  # it calls ptrace, as debuggers do
+        changed = []
         for action, folder, place in syscalls.PATHS.get(number, ()):
             given = (
                 "" if action == "list" else os.fsdecode(_memory(thread, arguments[place]).partition(b"\0")[0])
@@ -207,6 +213,10 @@ class _Tracer:
                 signal.setitimer(signal.ITIMER_REAL, _QUIET)
             is_local = given[:1] != "/" or path.startswith(f"{base}/")
             self._uses.note(thread, "read" if action == "execute" else action, path, is_local)
+            changed += [path] * (action == "change")
+            self._harmed |= path == _SANITIZER_OPTIONS
+        if len(changed) == 2:  # only a renaming changes two paths
+            self._uses.note_move(*changed)
 
     def _note_execution(self, path: str) -> None:
         if os.path.isfile(path):
@@ -250,4 +260,6 @@ def _purpose(flags: int) -> str:
         return "read"
     if flags & (os.O_TRUNC | os.O_EXCL):
         return "replace"
+    if flags & os.O_ACCMODE == os.O_RDWR:
+        return "map"
     return "append" if flags & os.O_APPEND and flags & os.O_ACCMODE == os.O_WRONLY else "update"

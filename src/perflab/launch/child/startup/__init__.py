@@ -1,1 +1,1 @@
-"""A folder that an observed launch has on its PYTHONPATH, so that every Python in it runs `sitecustomize`."""
+"""A folder that each Python of an observed launch has on its PYTHONPATH, so that it runs `sitecustomize`."""

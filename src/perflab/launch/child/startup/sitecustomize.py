@@ -43,6 +43,8 @@ if __name__ == "sitecustomize":
     _tell("started")
     install()
     sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
+    _, _is_given, _given = os.environ.pop("PYTHONPATH", "").partition(":")
+    os.environ.update({"PYTHONPATH": _given} if _is_given else {})
     _this = sys.modules.pop(__name__)
     try:
         __import__(__name__)  # the installation's own, which this one has hidden
