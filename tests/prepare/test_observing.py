@@ -100,6 +100,14 @@ def test_a_file_that_the_first_launch_makes_can_be_declared_an_input(bench):
     assert value(bench) == 1
 
 
+def test_an_argument_that_the_program_generates_and_reads_is_an_input(bench):
+    bench.write("a.sh", '[ -f "$1" ] || echo v=1 > "$1"; cat "$1"')
+    bench.study("command: sh a.sh data" + VALUE, ONE)
+    assert value(bench) == 1
+    bench.write("data", "v=2")
+    assert value(bench) == 2
+
+
 def test_emptying_a_queue_is_refused_unless_a_hook_fills_it(bench):
     bench.write("q/a", "")
     shell(bench, script := "echo v=$(ls q|wc -l); rm -f q/*")

@@ -5,6 +5,7 @@ import re
 
 from perflab.errors import LabError
 from perflab.files import stamp
+from perflab.launch.child.uses import FILE
 from perflab.launch.trace import Trace
 from perflab.prepare.dependencies import Inspector, Setting
 from perflab.prepare.leftovers import Leftovers, is_cache
@@ -53,7 +54,10 @@ class Guard:
     def require_no_leftovers(self, trace: Trace, setting: Setting) -> None:
         """A launch that finds what an earlier one made, and does not make it again, has less to do than that had."""
         places, point = self._inspector.places, setting.invocation.point.id
-        names = {path: places.name(path) for path in trace.own_created}
+        # An argument of the command that it makes and then reads is an input that it generates.
+        arguments = {places.path(word.rpartition("=")[2]) for word in setting.words[1:]}
+        generated = {path for path in arguments - trace.executed if (FILE, path) in trace.own_inputs}
+        names = {path: places.name(path) for path in trace.own_created - generated}
         left = [path for path, name in names.items() if name and not is_cache(name, os.path.isdir(path))]
         self._leftovers.note(left, trace, point)
         for path in self._leftovers.found(trace, point):
