@@ -64,12 +64,6 @@ def test_inside_a_job_srun_starts_the_ranks_as_one_world(bench, cluster):
     assert [len(launch["cpus"]) for launch in bench.stored()].count(2) >= 3
 
 
-def test_the_ranks_of_an_application_share_a_folder_across_nodes(bench, cluster):
-    verify = application(bench, "derive: {ranks: nodes}", "nodes")
-    bench.run("--profile", "slurm", *QUICK, env=cluster)
-    verify()
-
-
 def test_bind_divides_each_node_among_its_own_uneven_ranks(cluster):
     words = [
         "srun",
@@ -189,3 +183,9 @@ def test_a_request_that_no_node_can_satisfy_is_an_error(bench, cluster, request_
     bench.study(f"command: 'true'\n{request_}")
     assert "Slurm cannot run a job with" in bench.run("--profile", "slurm", env=cluster, expect=1)
     assert not queue(cluster)
+
+
+def test_the_ranks_of_an_application_share_a_folder_across_nodes(bench, cluster):
+    verify = application(bench, "derive: {ranks: nodes}", "nodes")
+    bench.run("--profile", "slurm", *QUICK, env=cluster)
+    verify()

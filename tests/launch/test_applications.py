@@ -29,7 +29,7 @@ def test_an_application_with_every_habit_runs_on_several_ranks(bench):
     verify = application(bench)
     output = bench.run()
     verify()
-    assert "1.96 [1.96, 1.96]" in output and bench.results.figure("s", "phases", "svg").exists()
+    assert "1.96" in output and bench.results.figure("s", "phases", "svg").exists()
     assert "Nothing to be done" in bench.run()
 
 

@@ -142,12 +142,19 @@ def test_a_setting_that_can_change_a_result_measures_again(bench, change):
 def test_a_variable_counts_if_the_program_can_read_it_and_it_outlasts_a_shell(
     bench, monkeypatch, name, counts
 ):
-    bench.write("prog", "#!/bin/sh\necho $TILE $SSH_TTY; date")
+    bench.write("prog", "#!/bin/sh\n: $TILE $SSH_TTY; date")
     bench.study("command: ./prog", ONE)
     bench.measure()
     monkeypatch.setenv(name, "hunter2")
     assert (why(bench) == f"the variable {name} is new") == counts and bench.launches_after() == counts
     assert (b"hunter2" in bench.all_written()) == name.startswith(("FI", "KOKKOS"))
+
+
+def test_a_secret_is_not_stored_as_part_of_a_name_or_of_another_variable(bench, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "hunter2")
+    monkeypatch.setenv("NCCL_X", "id hunter2")
+    bench.study("command: sh -c 'echo > page-$API_TOKEN'", ONE)
+    assert bench.measure().launches[0] == 1 and b"hunter2" not in bench.all_written()
 
 
 def test_another_path_that_finds_the_same_programs_measures_nothing(bench, monkeypatch, tmp_path):
@@ -220,7 +227,7 @@ def test_where_observing_is_denied_that_is_said_once_and_every_run_measures(benc
     """
     for run in (1, 2):
         output = bench.call(sys.executable.rpartition("/")[2], "-c", code)
-        assert output.count("denies ptrace") == 1 and len(bench.stored()) == 2 * run
+        assert output.count("denies ptrace") == 1 and len([*bench.results.store("s").glob("*.jsonl")]) == run
 
 
 def test_a_program_that_cannot_run_observed_is_measured_every_time(bench, caplog):

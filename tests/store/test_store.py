@@ -55,7 +55,7 @@ def test_launches_has_a_row_for_every_launch_of_every_format_without_a_config(be
     )
     head = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
     assert (table.commit[5], table.dirty[5]) == (head, False) and Path(
-        table.files[5][0]
+        table.files[5]["answer"]
     ).stat().st_size == 8000
     with pytest.raises(LabError, match="choose from s"):
         perflab.launches(bench.results.root, "solver")

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from perflab.environment import Scrubber
 from perflab.files import digest
 from perflab.launch.child.uses import EXISTENCE, FILE, LISTING, MODULE, STARTUP, STATUS
 from perflab.launch.invocation import Invocation, search_path
@@ -18,6 +19,7 @@ from perflab.store.context import Dependencies, Group
 from perflab.store.layout import Results
 
 Changes = dict[str, tuple[str, str]]  # the old and the new state of each dependency that has changed
+_INSTALLED = re.compile(r"(^|/)(\.[^/]+|v?env|site-packages)/")  # an environment in the project's folder
 _BY_NAME = PROGRAM, LIBRARY, PYTHON, SOURCES
 # These hand the work to a process that is no descendant of theirs, so its files are not seen.
 _GO_ELSEWHERE = {"srun", "sbatch", "aprun", "jsrun", "flux", "ssh", "docker", "kubectl", "a container"}
@@ -82,6 +84,7 @@ class Inspector:
             {*outputs},
         )
         self._states, self._distant = States(self.places, self._contents, self.outputs), distant
+        self._scrub = Scrubber(os.environ)
         self._changes: dict[object, Changes] = {}
         self._mentions: dict[object, set[str]] = {}
 
@@ -96,10 +99,17 @@ class Inspector:
     def content(self, path: str) -> str:
         return self._states.of_path(FILE, path)
 
+    def sources(self, setting: Setting) -> list[str]:
+        """Returns the paths of the files that the study lists under `sources`."""
+        return [
+            path for entry in setting.invocation.plan.method.sources for path in self._states.sources(entry)
+        ]
+
     def written(self, trace: Trace, setting: Setting) -> list[str]:
         """Returns the names of the files and folders that it left behind."""
         names = (self.places.name(path, setting.build) for path in trace.written if os.path.lexists(path))
-        return [name for name in names if name and not name.startswith(BUILD)]
+        kept = (name for name in names if name and not name.startswith(BUILD))
+        return [name for name in kept if setting.is_build or self._scrub(name) == name]  # they are stored
 
     def record(self, trace: Trace, setting: Setting, earlier: Group | None = None) -> Dependencies:
         """`earlier` are further dependencies to keep, of a build that this one has only continued."""
@@ -155,10 +165,21 @@ class Inspector:
         read |= {name for name in names if variables.is_tuning(name) and not setting.is_build}
         for group in dependencies.groups:
             if (memory := (group, *names)) not in self._mentions:
-                files = [(path, state) for _, path, state in self.files(dependencies, group, setting.build)]
-                self._mentions[memory] = self._contents.mentions(files, names)
+                self._mentions[memory] = self._named_in(
+                    [*self.files(dependencies, group, setting.build)], names
+                )
             read |= self._mentions[memory]
-        return variables.states(setting.variables, read & {*names}, self.places.folders)
+        return variables.states(setting.variables, read & {*names}, self.places.folders, self._scrub)
+
+    def _named_in(self, files: list[tuple[str, str, str]], names: list[str]) -> set[str]:
+        def search(files: list[tuple[str, str, str]]) -> set[str]:
+            archives = (file[1:] for file in files if file[0].endswith(variables.ARCHIVES))
+            return self._contents.mentions([file[1:] for file in files], names).union(
+                *(variables.named_in_archive(path, state, tuple(names)) for path, state in archives)
+            )
+
+        own = [f for f in files if (is_own(f[0]) or f[0].startswith(BUILD)) and not _INSTALLED.search(f[0])]
+        return search(own) | {name for name in search(files) if not variables.is_ambiguous(name)}
 
     def changes(self, dependencies: Dependencies, setting: Setting) -> Changes:
         """Returns nothing if a result with these dependencies still holds."""
@@ -185,9 +206,8 @@ class Inspector:
                 old = self._distant.get(key, old)
             for new in self._now(key, setting, origin):
                 if new != old and key.startswith((LISTING, STARTUP)):  # more outputs may be known by now
-                    old = "\n".join(
-                        self._states.counted(self.places.path(key.split(" ", 1)[1]), old.splitlines())
-                    )
+                    folder = self.places.path(key.split(" ", 1)[1])
+                    old, new = ("\n".join(self._states.counted(folder, it.splitlines())) for it in (old, new))
                 if new != old:
                     yield key, (old, new)
 

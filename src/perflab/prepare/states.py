@@ -78,7 +78,10 @@ class States:
         return [
             n
             for n in names
-            if n != results and prefix + n not in self._outputs and not _UNLISTED.fullmatch(n)
+            if n != results
+            and prefix + n not in self._outputs
+            and not _UNLISTED.fullmatch(n)
+            and not self._places.is_unlisted(folder, n)
         ]
 
     @staticmethod
