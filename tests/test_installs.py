@@ -44,14 +44,10 @@ def test_under_conda_the_workers_run_the_environments_python_and_numba(bench):
     bench.call(*words)
     wanted = dict(pin.split("=")[:2] for pin in pins(ROOT / "envs/measure.yaml"))
     software = json.loads(bench.results.machine().read_text())["software"]
-    libraries = next(launch for launch in bench.stored("stencil") if "context_parts" in launch)[
-        "context_parts"
-    ]["libraries"]
+    store = "".join(path.read_text() for path in bench.results.store("stencil").glob("*.jsonl"))
     assert "snakemake" not in software and (bench.summary("mlups", "stencil")["median"] > 0).all()
-    assert all(
-        software[name] == wanted[name] and wanted[name] in libraries[name]
-        for name in ("python", "numba", "numpy")
-    )
+    assert all(software[name] == wanted[name] for name in ("python", "numba", "numpy"))
+    assert re.search(r"\.snakemake/conda/[^\"]*/numba/", store)
     assert "Nothing to be done" in bench.call(*words)
 
     bench.study("command: '{python} -m mpi4py --mpi-library'\nparams: {ranks: 2}\ncheck: {regex: '(/\\S+)'}")

@@ -20,6 +20,8 @@ from perflab.study.grid import MEANINGFUL
 
 ONCE = "sampling: {min_launches: 1, max_launches: 1}"
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_histograms_check_notices_one_lost_row(monkeypatch):
     build = HistogramBuilder.build

@@ -8,6 +8,8 @@ from bench import two_cores
 from perflab.kernels.stencil import DivergenceError, Lattice
 from perflab.kernels.stencil.stability import require_stable
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     "way",

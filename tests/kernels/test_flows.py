@@ -3,6 +3,8 @@ import pytest
 
 from perflab.kernels.stencil.case import case
 
+pytestmark = pytest.mark.slow
+
 
 def error(**parameters):
     return case(steps=2, validate=True, **parameters).inspect().values["error"]

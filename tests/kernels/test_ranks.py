@@ -7,6 +7,8 @@ from bench import ROOT, two_cores
 
 pytest.importorskip("mpi4py")
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("ranks", "lattices"), [(1, 24), (2, 72), (3, 72), (4, 48), (8, 24)])
 def test_every_strategy_scheme_and_decomposition_gives_the_field_of_one_rank(ranks, lattices):

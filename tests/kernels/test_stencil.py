@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from perflab.kernels.stencil import Lattice
 from perflab.kernels.stencil.reference import Reference, Ring
 
+pytestmark = pytest.mark.slow
+
 
 def rough(shape):
     random = np.random.default_rng(0)

@@ -152,7 +152,7 @@ def test_a_study_names_the_number_that_differs_and_takes_a_new_tolerance_without
 
 
 def test_a_wrong_answer_in_the_warm_up_counts_and_stays(bench):
-    bench.write("prog", "#!/bin/sh\nif [ -e seen ]; then echo sum=42; else touch seen; echo sum=13; fi\n")
+    bench.write("prog", "#!/bin/sh\nif [ -e seen ]; then echo sum=42; else echo sum=13; fi; echo >seen\n")
     bench.study("command: ./prog\ncheck: {regex: 'sum=(.*)', expected: 42}", "sampling: {max_launches: 3}")
     assert [bench.measure().status[0] for _ in range(2)] == ["wrong", "wrong"]
 

@@ -27,6 +27,8 @@ PLACES = [
     pytest.param({}, id="gpu", marks=pytest.mark.skipif(not HAS_GPU, reason="needs a CUDA GPU")),
 ]
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("variables", PLACES)
 def test_every_kernel_is_right(variables):
