@@ -17,9 +17,11 @@ rule reduce:
     resources:
         machine=1,
     params:
+        python=PYTHON,
+        scripts=SCRIPTS,
         results=lab.results_folder,
     shell:
-        "{PYTHON} {SCRIPTS:q}/reduce.py --study {wildcards.study:q} --measured {input.measured:q}"
+        "{params.python} {params.scripts:q}/reduce.py --study {wildcards.study:q} --measured {input.measured:q}"
         " --results {params.results:q} --log {log:q}"
 
 
@@ -38,10 +40,12 @@ rule report:
     resources:
         machine=1,
     params:
+        python=PYTHON,
+        scripts=SCRIPTS,
         figures=lab.figure_options,
         results=lab.results_folder,
     shell:
-        "{PYTHON} {SCRIPTS:q}/report.py --options {params.figures:q} --results {params.results:q} --log {log:q}"
+        "{params.python} {params.scripts:q}/report.py --options {params.figures:q} --results {params.results:q} --log {log:q}"
 
 
 # One figure that is asked for by name.
@@ -61,8 +65,10 @@ rule figure:
     resources:
         machine=1,
     params:
+        python=PYTHON,
+        scripts=SCRIPTS,
         figures=lab.figure_options,
         results=lab.results_folder,
     shell:
-        "{PYTHON} {SCRIPTS:q}/figure.py --study {wildcards.study:q} --name {wildcards.figure}"
+        "{params.python} {params.scripts:q}/figure.py --study {wildcards.study:q} --name {wildcards.figure}"
         " --options {params.figures:q} --results {params.results:q} --log {log:q}"

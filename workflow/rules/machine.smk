@@ -10,9 +10,11 @@ rule detect:
     resources:
         **lab.on_a_node(alone=False),
     params:
+        python=PYTHON,
+        scripts=SCRIPTS,
         node=lab.node_request,
     shell:
-        "{PYTHON} {SCRIPTS:q}/detect.py --request {params.node:q} --machine {output.machine:q} --log {log:q}"
+        "{params.python} {params.scripts:q}/detect.py --request {params.node:q} --machine {output.machine:q} --log {log:q}"
 
 
 rule calibrate:
@@ -28,10 +30,12 @@ rule calibrate:
     resources:
         **lab.on_a_node(),
     params:
+        python=PYTHON,
+        scripts=SCRIPTS,
         cores=lab.cores,
         results=lab.results_folder,
     shell:
-        "{PYTHON} {SCRIPTS:q}/calibrate.py --machine {input.machine:q} --site {wildcards.site}"
+        "{params.python} {params.scripts:q}/calibrate.py --machine {input.machine:q} --site {wildcards.site}"
         " --cores {params.cores} --results {params.results:q} --log {log:q}"
 
 
@@ -46,7 +50,9 @@ rule assembly:
     resources:
         machine=1,
     params:
+        python=PYTHON,
+        scripts=SCRIPTS,
         kernel=lab.kernel,
     shell:
-        "{PYTHON} {SCRIPTS:q}/assembly.py --kernel {params.kernel:q} --variant {wildcards.variant}"
+        "{params.python} {params.scripts:q}/assembly.py --kernel {params.kernel:q} --variant {wildcards.variant}"
         " --listing {output.listing:q} --log {log:q}"

@@ -12,10 +12,12 @@ rule plan:
     resources:
         machine=1,
     params:
+        python=PYTHON,
+        scripts=SCRIPTS,
         config=lab.config,
         node_types=lab.node_types,
     shell:
-        "{PYTHON} {SCRIPTS:q}/plan.py --config {params.config:q} --study {wildcards.study:q}"
+        "{params.python} {params.scripts:q}/plan.py --config {params.config:q} --study {wildcards.study:q}"
         " --machines {input.machines:q} --types {params.node_types:q} --plan {output.plan:q} --log {log:q}"
 
 
@@ -32,9 +34,11 @@ rule prepare:
     resources:
         **lab.on_a_node(),
     params:
+        python=PYTHON,
+        scripts=SCRIPTS,
         results=lab.results_folder,
     shell:
-        "{PYTHON} {SCRIPTS:q}/prepare.py --plan {input.plan:q} --part {wildcards.part}"
+        "{params.python} {params.scripts:q}/prepare.py --plan {input.plan:q} --part {wildcards.part}"
         " --results {params.results:q} --prepared {output.prepared:q} --log {log:q}"
 
 
@@ -51,10 +55,12 @@ rule measure:
     resources:
         **lab.on_a_node(),
     params:
+        python=PYTHON,
+        scripts=SCRIPTS,
         cores=lab.cores,
         run=lab.run,
         results=lab.results_folder,
     shell:
-        "{PYTHON} {SCRIPTS:q}/measure.py --plan {input.plan:q} --prepared {input.prepared:q}"
+        "{params.python} {params.scripts:q}/measure.py --plan {input.plan:q} --prepared {input.prepared:q}"
         " --part {wildcards.part} --shard {wildcards.shard} --run {params.run} --cores {params.cores}"
         " --results {params.results:q} --measured {output.measured:q} --log {log:q}"
