@@ -12,7 +12,7 @@ from perflab.plan.plan import Plan, Point
 from perflab.study.columns import SUMMARY, Row
 from perflab.study.expressions import Expression, label_name
 from perflab.study.names import listed
-from perflab.study.requirements import RATIO_COLUMNS, SPEEDUP_COLUMNS, parse, required_names
+from perflab.study.requirements import RATIO_COLUMNS, SPEEDUP_COLUMNS, names_in, parse
 
 _MAX_POINTS = 10  # that one sentence names
 
@@ -39,7 +39,7 @@ def _unknown_names(plan: Plan, table: StudyTable) -> Iterator[str]:
     if (primary := plan.method.primary) and primary not in table.metrics:
         yield f"No point has the metric {primary}, which `primary` names; {suggest(primary, table.metrics)}"
     known = {*table.metrics, *SUMMARY, *(name for point in plan.points for name in point.operands)}
-    for name in sorted(required_names(tuple(plan.method.require)) - known):
+    for name in sorted(names_in(tuple(plan.method.require)) - known):
         yield f"No point has the metric {name}, which `require` names; {suggest(name, known)}"
 
 

@@ -1,6 +1,5 @@
 """Turns a study's definition into its plan."""
 
-import functools
 from dataclasses import replace
 from typing import Any
 
@@ -9,12 +8,11 @@ from perflab.plan.plan import Plan, Point
 from perflab.store.layout import suffix
 from perflab.study import template
 from perflab.study.config import Definition
-from perflab.study.expressions import Expression
 from perflab.study.figures import figures_of
 from perflab.study.files import check_point
 from perflab.study.grid import MEANINGFUL, GridPoint, expand
 from perflab.study.names import SCALED, point_id
-from perflab.study.requirements import required_names
+from perflab.study.requirements import names_in
 from perflab.study.rules import templates
 from perflab.study.schema import Study
 from perflab.study.secrets import conceal, secrets_of
@@ -63,11 +61,6 @@ def make_plan(definition: Definition, machines: dict[str, dict[str, Any]]) -> Pl
     )
 
 
-@functools.cache
-def _names_in(expression: str) -> set[str]:
-    return Expression(expression).names
-
-
 def _placed(
     point: GridPoint, study: Study, unused: set[str], placer: Placer, part: str, secrets: dict[str, str]
 ) -> Point:
@@ -81,7 +74,7 @@ def _placed(
     )
     expected = study.check and study.check.expected
     derivations = (metric.derive for metric in study.metrics.values() if metric.derive)
-    operands = {*required_names(tuple(study.require))}.union(*map(_names_in, derivations))
+    operands = names_in((*study.require, *derivations))
     return Point(
         id=point_id(point.labels),
         labels=point.labels,

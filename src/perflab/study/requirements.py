@@ -22,9 +22,9 @@ _WORDS = {
 
 
 @cache
-def required_names(requirements: tuple[str, ...]) -> frozenset[str]:
-    """Returns all the names that these requirements use."""
-    return frozenset(name for text in requirements for name in Expression(text).names)
+def names_in(expressions: tuple[str, ...]) -> frozenset[str]:
+    """Returns all the names that these expressions use."""
+    return frozenset(name for text in expressions for name in Expression(text).names)
 
 
 def parse(requirement: str) -> ast.expr:
