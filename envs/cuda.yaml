@@ -106,6 +106,7 @@ dependencies:
 - pyarrow-core=25.0.0=py312h2054cf2_0_cpu
 - pydantic-core=2.50.1=py312hc767a74_0
 - pydantic=2.14.1=pyh5ded981_0
+- pyelftools=0.32=pyh707e725_1
 - pygments=2.21.0=pyhcf101f3_0
 - python-dateutil=2.9.0.post0=pyhe01879c_2
 - python=3.12.15=h5f976f7_2_cpython

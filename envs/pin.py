@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 MEASURE = ["python=3.12", "numba>=0.68", "numpy>=2,<2.5", "scipy", "pandas>=3", "pyarrow-core", "libparquet"]
-MEASURE += ["pydantic", "pyyaml", "rich", "simpleeval", "typer", "nvidia-ml-py"]
+MEASURE += ["pydantic", "pyelftools", "pyyaml", "rich", "simpleeval", "typer", "nvidia-ml-py"]
 MPI = [*MEASURE, "mpi4py>=4", "mpich"]
 WANTED = {
     "measure": MEASURE,

@@ -58,6 +58,12 @@ def median_interval(values: Sequence[float]) -> tuple[float, float] | None:
     return min(low, ordered[0]), max(high, ordered[-1])
 
 
+def mean_interval(values: Sequence[float]) -> tuple[float, float, float]:
+    """Returns the mean of two values or more, and the ends of Student's interval."""
+    centre, error, freedom = _trimmed_mean(values, trim=0)
+    return centre, centre - _t(freedom) * error, centre + _t(freedom) * error
+
+
 def relative_width(values: Sequence[float]) -> float:
     """How far the median's interval reaches on its longer side, as a share of the median."""
     if (interval := median_interval(values)) is None:

@@ -25,6 +25,19 @@ rule reduce:
         " --results {params.results:q} --log {log:q}"
 
 
+# A profiled study has two tables more.
+use rule reduce as reduce_profiled with:
+    output:
+        **rules.reduce.output,
+        losses=report(results.losses("{study}"), category="{study}", labels={"result": "losses"}),
+        functions=results.functions("{study}"),
+    wildcard_constraints:
+        study=lab.profiled_studies,
+
+
+ruleorder: reduce_profiled > reduce
+
+
 # This draws the figures too, as which of them have something to show is known only from the tables.
 rule report:
     input:

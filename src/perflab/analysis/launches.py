@@ -1,5 +1,6 @@
 """Every launch in a study's store as a table, without the config."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,7 @@ def _facts(point: str, context: str, launch: Launch, kept: Path) -> dict[str, An
         "samples": launch.samples,
         "answer": launch.answers[-1].text if launch.answers else None,
         "findings": launch.findings,
+        "profile": launch.profile and asdict(launch.profile),
         "output": launch.output,
         "files": {name: str(kept / file) for name, file in files.items()},
         "point": point,

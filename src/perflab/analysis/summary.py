@@ -66,6 +66,7 @@ def summarize(
         machines=[*plan.parts.values()] or [plan.machine],
         figures=plan.figures,
         primary=primary_metric(method, measured),
+        is_profiled=method.profile,
     )
     return replace(table, objections=objections(plan, table)) if method.primary or method.require else table
 

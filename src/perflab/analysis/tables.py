@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from perflab.analysis import migration
+from perflab.analysis.losses import Losses
 from perflab.case import Findings, Profile
 from perflab.declaration import Quantity
 from perflab.errors import LabError, suggest
@@ -51,6 +52,9 @@ class StudyTable:
     # Why the results fail the run, whatever `allow_failures` says: unmet requirements and unknown metrics.
     objections: list[str] = field(default_factory=list)
     provenance: Sequence[Sequence[object]] = ()  # a header and a row for each point; only a new table has it
+    command: str = ""  # that made the study, if it has no config
+    is_profiled: bool = False
+    losses: dict[str, Losses] = field(default_factory=dict)  # by point id
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -155,6 +159,7 @@ def read_table(results: Results, study: str) -> StudyTable:
     summary, metadata = _read_summary(results, study)
     metadata["quantities"] = {name: Quantity(**fields) for name, fields in metadata["quantities"].items()}
     metadata["inspections"] = {key: findings_from_json(item) for key, item in metadata["inspections"].items()}
+    metadata["losses"] = {key: Losses.from_json(item) for key, item in metadata.get("losses", {}).items()}
     axes = metadata["axes"]
     read_samples = partial(_read_samples, results.samples(study), axes)
     summary, primary = summary.astype(dict.fromkeys(axes, "str")), metadata.pop("primary", None)

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from perflab.analysis.losses import Cost, Share
 from perflab.analysis.tables import METADATA_KEY, StudyTable
 from perflab.files import replacing
 from perflab.spreadsheet import spreadsheet_rows
@@ -28,11 +29,31 @@ def write_table(table: StudyTable, results: Results) -> None:
     _write_csv([*summary], rows, results.summary(table.name, "csv"))
     if table.provenance:
         _write_csv([*map(str, table.provenance[0])], table.provenance[1:], results.provenance(table.name))
+    _write_losses(table, results)
     types = {axis: _axis_type(table.summary[axis].unique().tolist()) for axis in table.axes}
     _write_parquet(table.samples, types, results.samples(table.name), {})
     names = [field.name for field in fields(table) if field.name not in _NO_METADATA]
     metadata = json.dumps({name: getattr(table, name) for name in names}, default=asdict)
     _write_parquet(table.summary, types, results.summary(table.name), {METADATA_KEY: metadata})
+
+
+def _write_losses(table: StudyTable, results: Results) -> None:
+    """Removes the files of a study that is no longer profiled, since they would describe other launches."""
+    points = [([*table.wall_time(key).labels.values()], losses) for key, losses in table.losses.items()]
+    shares = [[*labels, *row] for labels, losses in points for row in losses.shares]
+    costs = [
+        [*labels, *(None if x != x else x for x in row)] for labels, losses in points for row in losses.costs
+    ]
+    for path, names, rows in (
+        (results.losses(table.name), Share._fields, shares),
+        (results.functions(table.name), Cost._fields, costs),
+    ):
+        if table.is_profiled:
+            _write_csv(
+                [*table.axes, *(f"{name}_" if name in table.axes else name for name in names)], rows, path
+            )
+        else:
+            path.unlink(missing_ok=True)
 
 
 def _axis_type(labels: list[str]) -> str:

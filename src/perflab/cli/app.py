@@ -53,6 +53,23 @@ def run(context: typer.Context, config: Config) -> None:
     run_workflow(config, context.args)
 
 
+@app.command(context_settings={"allow_interspersed_args": False})
+def explain(
+    command: Annotated[list[str], typer.Argument(help="The program and its arguments, after --.")],
+    threads: Annotated[
+        str, typer.Option(help="Such as 1,2,4. By default powers of two, up to all cores.")
+    ] = "",
+    ranks: Annotated[str, typer.Option(help="Such as 1,2. The ranks are started for you.")] = "",
+    results: Annotated[Path, typer.Option(help="The folder for the launches and the report.")] = Path(
+        "results"
+    ),
+) -> None:
+    """Say why a program does not scale: where the time of its cores goes, function by function."""
+    from perflab.cli.explain import explain as explain_command
+
+    explain_command(command, threads, ranks, results)
+
+
 @app.command()
 def init(
     path: Annotated[Path, typer.Argument(help="The file to write, or a folder for it.")] = Path("study.yaml"),

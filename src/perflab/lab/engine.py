@@ -26,11 +26,12 @@ from perflab.plan.planning import make_plan
 from perflab.prepare.builds import find_builds
 from perflab.prepare.dependencies import Inspector
 from perflab.prepare.prepare import Prepared
+from perflab.profiling import rings
 from perflab.sampling.records import Records, count_bad
-from perflab.sampling.rounds import Rounds, open_points
-from perflab.sampling.stopping import WHOLE, Shard
+from perflab.sampling.rounds import Rounds, open_points, points_to_profile
+from perflab.sampling.stopping import WHOLE, Shard, profiles_lacking
 from perflab.store.context import Context
-from perflab.store.launch import FORMAT, Header, Launch
+from perflab.store.launch import Header, Launch
 from perflab.store.layout import Results
 from perflab.store.ownership import require_own_files
 from perflab.store.reading import listing
@@ -83,7 +84,12 @@ def measure(
     inspector = Inspector(plan.folder, results, known_outputs(results, plan.study))
     with turn(alone=True), closing(Runner(results)) as runner, closing(inspector):
         records, setups = open_records(prepared, results, inspector, cores, run, store), {}
-        if plan.method.setup and open_points(records, records.evidence(), 0, False, shard):
+        denial = rings.obstacle() if plan.method.profile else ""
+        can_profile = plan.method.profile and not denial
+        if plan.method.setup and (
+            open_points(records, evidence := records.evidence(), 0, False, shard)
+            or (can_profile and points_to_profile(records, evidence, 0))
+        ):
             able = (point for name, point in prepared.points.items() if not records.of[name].obstacle)
             setups = run_setups(able, runner, inspector)
             records = open_records(
@@ -92,13 +98,15 @@ def measure(
             for name in (name for name, setup in setups.items() if setup.problem):
                 records.of[name].obstacle = Launch("failed", setups[name].problem)
         keys = digest(sorted(record.key for record in records.of.values()))
-        measurer = Measurer(prepared, Launcher(runner, results, plan.study), inspector, setups, run)
-        with closing(
-            Writer(store, Header(run, keys, plan.machine, FORMAT, __version__, *revision(plan.folder)))
-        ) as writer:
+        measurer = Measurer(
+            prepared, Launcher(runner, results, plan.study), inspector, setups, run, records.is_wrong
+        )
+        commit, dirty = revision(plan.folder)
+        header = Header(run, keys, plan.machine, perflab=__version__, commit=commit, dirty=dirty)
+        with closing(Writer(store, header)) as writer:
             # Parents start anew for each round, so that rounds differ in their memory layout.
-            Rounds(records, writer, measurer.launches, shard).run(runner.spawners.close_parents)
-    repositories = Repositories(plan.folder)
+            Rounds(records, writer, measurer.launches, shard).run(runner.spawners.close_parents, can_profile)
+    repositories, evidence = Repositories(plan.folder), records.final_evidence()
     too_wide = [p.workers_per_node for p in plan.points if p.cpus and _exceeds(p, plan, cores)]
     return Measured(
         contexts={
@@ -112,10 +120,12 @@ def measure(
         as_run={
             name: as_run(prepared.points[name], record, repositories) for name, record in records.of.items()
         },
-        bad=count_bad(records.final_evidence()),
+        bad=count_bad(evidence),
         needs_cores=min(too_wide, default=None),
         outputs=sorted(inspector.outputs),
         store=listing(store),
+        unprofiled=sum(profiles_lacking(plan.method, item) > 0 for item in evidence.values()),
+        denial=denial,
     )
 
 
@@ -163,14 +173,16 @@ def open_records(
 
 def reduce(plan: Plan, jobs: Sequence[Measured], results: Results) -> "StudyTable":
     """Computes the statistics of the launches that these jobs found to hold."""
-    from perflab.analysis.summary import summarize  # only now, as pandas takes long to load
+    from perflab.analysis.losses import losses_of  # only now, as NumPy and pandas take long to load
+    from perflab.analysis.summary import summarize
 
     records = records_of(plan, jobs, results)
     evidence = records.final_evidence()
     remarks = {name: remark for job in jobs for name, remark in job.remarks.items()}
     table = summarize(plan, evidence, records.stored.units, calibration.read(plan, results), remarks)
     runs = {name: facts for job in jobs for name, facts in job.as_run.items()}
-    return replace(table, provenance=provenance_table(plan, runs, evidence))
+    losses = losses_of(plan, evidence, max((job.denial for job in jobs), default=""))
+    return replace(table, provenance=provenance_table(plan, runs, evidence), losses=losses)
 
 
 def calibrate(machine: Machine, results: Results, cores: int | None = None, site: str = "") -> None:

@@ -13,6 +13,7 @@ from perflab.prepare.builds import find_builds
 from perflab.prepare.dependencies import Inspector
 from perflab.prepare.prepare import Prepared
 from perflab.prepare.receipts import read_receipts
+from perflab.profiling import rings
 from perflab.store.layout import Results
 from perflab.store.reading import listing
 from perflab.study.config import Definition
@@ -60,6 +61,8 @@ def reasons_to_run(
         yield "its store has changed"
     if bad := max(job.bad for job in jobs):
         yield f"{bad} of its points were bad, and are tried again"
+    if any(job.unprofiled and (not job.denial or job.denial != rings.obstacle()) for job in jobs):
+        yield "some of its points lack undisturbed profiles"
     if receipt.get("objections"):  # Snakemake can fail a run only if that has something to do
         yield "its results did not satisfy `require` or `primary`, and are judged again"
     if any(job.needs_cores and job.needs_cores <= cores for job in jobs):

@@ -27,6 +27,8 @@ class Measured:
     needs_cores: int | None  # the fewest with which a further point could run
     outputs: list[str]  # the files that the workload writes
     store: dict[str, int]  # the size of each of its files afterwards
+    unprofiled: int = 0  # how many points lack undisturbed profiles
+    denial: str = ""  # why the machine does not let launches be sampled
 
     def write(self, path: Path) -> None:
         groups = {

@@ -1,9 +1,9 @@
-"""Makes a point's launches for the rounds: first an observed one if need be, then warm-ups, and then the timed one."""
+"""Makes a point's launches of a round: an observed one if need be, warm-ups, and then the timed or profiled one."""
 
 import logging
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from perflab.errors import LabError
@@ -11,15 +11,17 @@ from perflab.lab.setups import Setup
 from perflab.launch import mpi
 from perflab.launch.child.uses import FILE
 from perflab.launch.launcher import Launcher
+from perflab.launch.sampled import cores_per_node
 from perflab.launch.trace import HARMED, Trace
 from perflab.prepare.dependencies import Inspector, why_unobserved
 from perflab.prepare.guard import Guard
 from perflab.prepare.prepare import Prepared, PreparedPoint
+from perflab.profiling.recorder import kept_share
 from perflab.sampling.records import Record
 from perflab.sampling.rounds import Made
 from perflab.store.answer import Answer
 from perflab.store.context import Context
-from perflab.store.launch import Launch
+from perflab.store.launch import Kind, Launch
 
 # Slurm ends a job by signalling each of its processes. If the workload's came first, that is no failure to store.
 _SIGNAL_DELAY = 0.5
@@ -37,45 +39,52 @@ class Measurer:
         inspector: Inspector,
         setups: Mapping[str, Setup],
         run: str,
+        is_wrong: Callable[[str], bool],
     ) -> None:
+        """`is_wrong` tells whether a point has given a wrong answer, which is then all that is said against it."""
+        self._is_wrong = is_wrong
         self._prepared, self._launcher, self._inspector, self._run = prepared, launcher, inspector, run
         self._guard, self._setups = Guard(inspector), setups
         self._warm: dict[str, int] = {}  # the launches that each point has had in this run
         self._observations: dict[str, int] = {}
         self._has_warned = False
 
-    def launches(self, record: Record) -> Iterator[Made]:
+    def launches(self, record: Record, kind: Kind) -> Iterator[Made]:
         """The caller adds each launch to the record before it asks for the next."""
         point, name = self._prepared.points[record.point.id], record.point.id
         while not record.context:
             self._warm[name] = self._warm.get(name, 0) + 1
-            yield (made := self._observed(point))
+            yield (made := self._observed(point, may_time=kind == "timed"))
             if made.launch.kind == "timed" or made.launch.status != "ok":
                 return
         answers: dict[Answer, None] = {}
         while True:
-            launch, _ = self._launch(point, observed=False)
-            answers |= dict.fromkeys(launch.answers)
             self._warm[name] = self._warm.get(name, 0) + 1
-            if launch.status != "ok" or self._warm[name] > point.workload.warmup_launches:
+            is_warm = self._warm[name] > point.workload.warmup_launches
+            launch, _ = self._launch(
+                point, False, _share_to_sample(record) if is_warm and kind == "profiled" else 0.0
+            )
+            answers |= dict.fromkeys(launch.answers)
+            if launch.status != "ok" or is_warm:
                 break
         self._guard.require_unchanged(record.context, point.setting.build)
         launch.answers = [*answers]
         yield Made(launch, record.context)
 
-    def _launch(self, point: PreparedPoint, observed: bool) -> tuple[Launch, Trace]:
-        launch, trace = self._launcher.launch(point.workload, observed)
+    def _launch(self, point: PreparedPoint, observed: bool, sampled: float = 0.0) -> tuple[Launch, Trace]:
+        launch, trace = self._launcher.launch(point.workload, observed, sampled)
         if launch.status == "failed" and "SLURM_JOB_ID" in os.environ:
             time.sleep(_SIGNAL_DELAY)
         return launch, trace
 
-    def _observed(self, point: PreparedPoint) -> Made:
+    def _observed(self, point: PreparedPoint, may_time: bool) -> Made:
         workload, setting, name = point.workload, point.setting, point.workload.point.id
         launch, trace = self._launch(point, observed=True)
         if launch.status == "failed" and trace.harmed:
             launch, trace = self._launch(point, observed=False)[0], Trace(obstacle=HARMED)
         self._guard.require_untouched_inputs(trace, setting)
-        self._guard.require_no_markers(trace, setting)
+        if not self._is_wrong(workload.point.id):
+            self._guard.require_no_markers(trace, setting)
         if setup := self._setups.get(name):
             inputs, executed = trace.inputs | setup.trace.inputs, trace.executed | setup.trace.executed
             trace = replace(
@@ -96,9 +105,15 @@ class Measurer:
         )
         timed = sum(launch.samples.get("wall_time", ())) * launch.calls
         is_distorted = trace.harmed or not trace.overhead <= _NEGLIGIBLE * timed
-        if self._warm[name] <= workload.warmup_launches or is_distorted:
+        if self._warm[name] <= workload.warmup_launches or is_distorted or not may_time:
             launch.kind, launch.samples, launch.findings, launch.disturbed = "observed", {}, None, False
         return Made(launch, Context(point.settings, dependencies), self._inspector.written(trace, setting))
+
+
+def _share_to_sample(record: Record) -> float:
+    """Goes by the latest timed launch, since a function's first may have spent its time compiling."""
+    latest = next(launch for launch in reversed(record.launches) if launch.kind == "timed")
+    return kept_share(latest.elapsed, cores_per_node(record.point))
 
 
 def _require_own(point: PreparedPoint, states: dict[str, str], key: str, products: dict[str, str]) -> None:

@@ -12,7 +12,7 @@ from perflab.prepare.dependencies import Inspector
 from perflab.prepare.keys import differences
 from perflab.prepare.prepare import PreparedPoint
 from perflab.sampling.records import Record
-from perflab.sampling.stopping import launches_wanted
+from perflab.sampling.stopping import launches_wanted, profiles_lacking
 from perflab.store.context import Dependencies
 from perflab.store.layout import Results
 from perflab.store.reading import Stored
@@ -62,6 +62,8 @@ def _statuses(plan: Plan, results: Results) -> list[PointStatus]:
                 status, reason = item.setback.status, item.setback.reason + again
             elif launches_wanted(plan.method, evidence, name, record.budget >= plan.method.sampling.budget):
                 status, reason = "pending", f"needs more than its {len(item.valid)} launches"
+            elif lacking := profiles_lacking(plan.method, item):
+                status, reason = "pending", f"needs {lacking} more profiled launches"
             else:
                 status, reason = "done", f"{len(item.used)} launches"
             used = [

@@ -18,7 +18,7 @@ from perflab.study.config import read_config
 from perflab.study.secrets import reveal, secrets_of
 from perflab.study.values import Text
 
-_LABS_OWN = "PERFLAB_CONFIG", "PERFLAB_PARENT", "PERFLAB_SUBMISSION", "PERFLAB_CPUS"
+_LABS_OWN = "PERFLAB_CONFIG", "PERFLAB_PARENT", "PERFLAB_SUBMISSION", "PERFLAB_CPUS", "PERFLAB_SAMPLES"
 
 
 def inherited_environment() -> dict[str, str]:

@@ -14,6 +14,7 @@ from perflab.launch.outcome import BadLaunch
 from perflab.launch.output import Output
 from perflab.launch.readings import NewTexts, definitions, read_launch
 from perflab.launch.runner import Runner
+from perflab.launch.sampled import remove_recordings, with_profile
 from perflab.launch.spawning import child_command
 from perflab.launch.trace import Trace, merged
 from perflab.launch.workloads import Folders, Parent, Workload
@@ -27,6 +28,7 @@ class _Attempt:
 
     workload: Workload
     observed: bool
+    sampled: float  # the share of its time of which samples are kept, if it is profiled
     folder: LaunchFolder
     folders: Folders
     output: Output
@@ -43,19 +45,24 @@ class Launcher:
         self._numbers = itertools.count(1)
         self._imports: dict[str, TraceReport | None] = {}
 
-    def launch(self, workload: Workload, observed: bool = False) -> tuple[Launch, Trace]:
-        """The trace is empty unless the launch is observed."""
+    def launch(
+        self, workload: Workload, observed: bool = False, sampled: float = 0.0
+    ) -> tuple[Launch, Trace]:
+        """The trace is empty unless the launch is observed. `sampled` is the share of its time to profile."""
         runner, method, started = self._runner, workload.method, time.time()
         folder = LaunchFolder(workload.invocation, runner.scratch / str(next(self._numbers)))
         with closing(
             runner.output(workload.invocation, bool(definitions(method) or method.timers))
         ) as output:
             attempt = _Attempt(
-                workload, observed, folder, Folders(folder.path, runner.scratch, self._kept), output
+                workload, observed, sampled, folder, Folders(folder.path, runner.scratch, self._kept), output
             )
             launch = self._with_hooks(attempt)
             launch.output = launch.output or (output.tail() if launch.status != "ok" or method.check else "")
         launch.started, launch.elapsed = round(started, 3), round(time.time() - started, 4)
+        if sampled:
+            launch.kind = "profiled"
+            remove_recordings(runner.scratch)
         trace = self._trace(attempt, launch) if observed else Trace()
         if folder.is_own and launch.status not in ("ok", "skipped"):
             folder.keep(place := self._results.failed_folder(self._study, workload.point.id), output.scrub)
@@ -146,9 +153,11 @@ class Launcher:
         outcome.require_nothing_left(usage)
         seen = sorted({*usage["cpus"], *(report["cpus"] if report and not ranks else ())})
         outcome.require_placement(point, seen, reply, report)
-        return replace(
+        launch = replace(
             workload.read(usage, report), cpus=seen, foreign_load=foreign_load, disturbed=disturbed
         )
+        usages = [*filter(None, ranks)] or [usage]
+        return with_profile(launch, workload, runner.scratch, usages) if attempt.sampled else launch
 
     def _start(self, attempt: _Attempt) -> Reply:
         runner, workload, folders, observed = (
@@ -169,7 +178,8 @@ class Launcher:
             runner.account_for_servers()
             runner.load.begin(is_timed=not observed)
 
-        if parent := workload.parent(folders):
+        # A fork's code was mapped before anything could record that.
+        if not attempt.sampled and (parent := workload.parent(folders)):
             folder, cpus = invocation.plan.folder, parent.cpus or runner.cpus
             env = runner.variables(folder, parent.variables, workload.overruled)
             if spawner := runner.spawners.parent(
@@ -186,13 +196,16 @@ class Launcher:
                 placement,
                 workload.pinning_mode,
                 str(workload.linger),
-                "observed" if observed else "plain",
+                "observed" if observed else str(attempt.sampled or "plain"),
             ]
             how += [
                 ",".join(map(str, workload.method.exit_codes)),
                 invocation.require_program(words, str(folders.work)),
             ]
             words = [*launcher, *child_command("rank", bare=True), str(runner.scratch), *how, *words]
+        elif attempt.sampled:
+            spare = sorted({*runner.cpus} - {*point.all_cpus})
+            request["sampling"] = str(runner.scratch / "samples-0"), attempt.sampled, spare
         request["folder"] = str(workload.starting_folder(folders))
         env = runner.variables(folders.work, workload.variables(folders), workload.overruled)
         return runner.spawn(invocation, request, words, env, attempt.output, observed, begin)

@@ -16,6 +16,7 @@ from perflab.files import read_json, replacing
 from perflab.hardware import record
 from perflab.kernels.declarations import bandwidth_kernel
 from perflab.report import wording
+from perflab.report.explanation import Explanation, explanations, missing_profiles
 from perflab.report.findings import findings
 from perflab.store.layout import Results
 from perflab.study.columns import Row
@@ -38,6 +39,7 @@ class _Section:
     table: StudyTable
     tally: str
     findings: list[str]
+    explanations: list[Explanation]
     figures: dict[str, str]  # each one's SVG in base 64, by name
     rows: list[tuple[Row, list[_Cell]]]
     rows_left_out: int
@@ -79,7 +81,8 @@ def _section(table: StudyTable, results: Results, figures: Sequence[str]) -> _Se
     return _Section(
         table=table,
         tally=wording.tally(table),
-        findings=findings(table),
+        findings=findings(table) + missing_profiles(table),
+        explanations=explanations(table),
         figures={name: base64.b64encode(image).decode() for name, image in images.items()},
         rows=[(row, cells) for row, *cells in zip(rows, *filled, strict=False)],
         rows_left_out=max(0, len(rows) - MAX_ROWS),
@@ -115,6 +118,8 @@ def _cells(table: StudyTable, row: Row) -> list[_Cell]:
 
 def _command(table: StudyTable, results: Results) -> str:
     """Returns the command that makes these results again."""
+    if table.command:
+        return table.command
     request, config = table.machines[0].get("request", {}), os.path.relpath(table.config)
     words = ["perflab", "run", table.config if config.startswith("../..") else config]
     words += ["--profile", "slurm"] * ("slurm" in request) + ["--sdm", "conda"] * ("conda" in request)

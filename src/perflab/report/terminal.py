@@ -2,6 +2,7 @@
 
 from perflab.analysis.tables import StudyTable
 from perflab.report import wording
+from perflab.report.explanation import explanations, missing_profiles
 from perflab.report.printing import console, plain, print_rows
 from perflab.study.names import describe
 
@@ -36,3 +37,18 @@ def print_study(table: StudyTable) -> None:
     remarks = [f"{row.title}: {row.status}: {row.reason}" for row in remarkable[:_MAX_REMARKS]]
     for remark in filter(None, [wording.fallback(table), *remarks, *table.objections]):
         console().print(plain(f"  {remark}"), soft_wrap=True)
+    _print_losses(table)
+
+
+def _print_losses(table: StudyTable) -> None:
+    lines = [f"  {sentence}" for sentence in missing_profiles(table)]
+    for heading, rows, notes in explanations(table):
+        shares, whats = (max(len(row[place]) for row in rows) for place in (0, 1))
+        lines += ["", heading]
+        lines += [
+            f"  {share:<{shares}}  {what:<{whats}}  {cause and f'({cause})'}".rstrip()
+            for share, what, cause in rows
+        ]
+        lines += [""] * bool(notes) + [f"  {note}" for note in notes]
+    for line in lines:
+        console().print(plain(line), soft_wrap=True)

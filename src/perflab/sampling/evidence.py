@@ -29,6 +29,7 @@ class Evidence:
     failures: int
     setback: Launch | None  # the bad or skipped launch that decides the status
     final: bool  # another try would not change the setback
+    profiled: list[Launch] = field(default_factory=list)  # that ended well and gave the right answer
     _series: dict[str, Series] = field(default_factory=dict)
 
     def series(self, metric: str) -> Series:
@@ -132,4 +133,5 @@ def _evidence(method: Method, point: Point, launches: Sequence[Launch]) -> Evide
     used = clean if len(clean) >= min(_ENOUGH, method.sampling.min_launches) else valid
     final = bool(erratic or (setback and setback.status == "wrong" and point.expect_wrong))
     failures = len({launch.round_id for launch in setbacks if launch.status in BAD})
-    return Evidence(point, valid, [] if setback else used, len(clean), failures, setback, final)
+    profiled = [launch for launch in launches if launch.profile and launch.status == "ok"]
+    return Evidence(point, valid, [] if setback else used, len(clean), failures, setback, final, profiled)

@@ -20,7 +20,7 @@ class Progress:
         self._live = sys.stderr.isatty()
         self._shown = self._start - _INTERVAL + 1
         self._cost: dict[str, float] = {}  # the seconds of each point's last launch
-        self.launches = self._round = self._open = 0
+        self.launches = self.profiles = self._round = self._open = 0
         self._left = self._unknown = self._certain = 0.0
 
     @property
@@ -30,13 +30,18 @@ class Progress:
     def begin_round(self, wanted: dict[str, int], certain: int) -> None:
         """`wanted` are the launches that each point may still need; `certain` of them all ignore the budget."""
         self._round, self._open, self._wanted = self._round + 1, len(wanted), wanted
-        self._certain = certain / sum(wanted.values())
+        self._certain = certain / max(1, sum(wanted.values()))
         self._left = sum(count * self._cost.get(point, 0) for point, count in wanted.items())
         self._unknown = sum(count for point, count in wanted.items() if point not in self._cost)
 
     def discount(self, seconds: float) -> None:
         """Keeps an untimed launch, in which a kernel may compile and make its data, from using up the budget."""
         self._start += seconds
+
+    def profiled(self, seconds: float) -> None:
+        """A profile takes nothing from the budget, so that asking for one does not change the timings."""
+        self.profiles += 1
+        self.discount(seconds)
 
     def launched(self, point: str, seconds: float) -> None:
         self.launches += 1

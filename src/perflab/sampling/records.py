@@ -9,8 +9,9 @@ from perflab.files import digest
 from perflab.launch.readings import definitions, read_again, with_derived
 from perflab.plan.plan import Plan, Point
 from perflab.prepare.keys import point_parts
-from perflab.sampling.answers import Judge
+from perflab.sampling.answers import Judge, Reference
 from perflab.sampling.evidence import Evidence, assess
+from perflab.store.answer import Answer
 from perflab.store.context import Context
 from perflab.store.launch import BAD, Launch
 from perflab.store.reading import read_store
@@ -90,6 +91,14 @@ class Records:
             for name, record in self.of.items()
         }
         return assess(self.plan, histories, self._judge)
+
+    def is_wrong(self, name: str) -> bool:
+        """Tells whether a point's latest answers differ from the one that the study expects."""
+        record, expected = self.of[name], self.of[name].point.expected
+        if not self._judge or expected is None or not record.launches:
+            return False
+        reference = Reference(Answer(expected), is_typed=True)
+        return any(self._judge.objection(answer, reference) for answer in record.launches[-1].answers)
 
     def final_evidence(self) -> dict[str, Evidence]:
         """Gives a setback to each point without figures. What is stored counts, even if it cannot be launched now."""

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from perflab.sampling.evidence import Evidence
 from perflab.sampling.progress import Progress, duration
 from perflab.sampling.records import Record, Records
-from perflab.sampling.stopping import WHOLE, Shard, launches_wanted
+from perflab.sampling.stopping import WHOLE, Shard, launches_wanted, wants_a_profile
 from perflab.store.context import Context
-from perflab.store.launch import BAD, Launch
+from perflab.store.launch import BAD, Kind, Launch
 from perflab.store.writing import Writer
 from perflab.study.names import describe
 
@@ -26,8 +26,8 @@ class Made(NamedTuple):
     wrote: Collection[str] = ()
 
 
-# Yields a point's launches of one round: any observed ones, and last a timed or a bad one.
-Launching = Callable[[Record], Iterator[Made]]
+# Yields a point's launches of one round: any observed ones, and last a bad one or one of the given kind.
+Launching = Callable[[Record, Kind], Iterator[Made]]
 
 
 def open_points(
@@ -58,6 +58,13 @@ def open_points(
     return wanted
 
 
+def points_to_profile(records: Records, evidence: Mapping[str, Evidence], run: int) -> set[str]:
+    """Returns the ids of the points that the next round profiles, with those that their shares are held against."""
+    able = {name for name, item in evidence.items() if item.used and not records.of[name].obstacle}
+    wanted = {name for name in able if wants_a_profile(records.plan.method, evidence[name], run)}
+    return wanted | (able & {evidence[name].point.scaling_base or name for name in wanted})
+
+
 class Rounds:
     def __init__(self, records: Records, writer: Writer, launching: Launching, shard: Shard = WHOLE) -> None:
         self._records, self._writer, self._launching, self._shard = records, writer, launching, shard
@@ -66,7 +73,7 @@ class Rounds:
         self._run = records.stored.run_number(writer.header.run)
         self._reported: set[str] = set()
 
-    def run(self, end_round: Callable[[], None] = lambda: None) -> None:
+    def run(self, end_round: Callable[[], None] = lambda: None, can_profile: bool = False) -> None:
         records, progress, shard = self._records, self._progress, self._shard
         (number, seed), unfinished = records.stored.last_round, self._unfinished()
         while True:
@@ -77,12 +84,14 @@ class Rounds:
             for name, item in evidence.items():
                 self._report(name, item.setback)
             out_of_time = progress.elapsed >= self._sampling.budget
-            if not (wanted := unfinished or open_points(records, evidence, self._run, out_of_time, shard)):
+            wanted = unfinished or open_points(records, evidence, self._run, out_of_time, shard)
+            profiled = points_to_profile(records, evidence, self._run) if can_profile else set()
+            if not wanted and not profiled:
                 break
             if not unfinished:
                 number, seed = shard.next_round(number), secrets.randbits(32)
             unfinished = {}
-            self._round(number, seed, wanted, evidence)
+            self._round(number, seed, wanted, profiled, evidence)
             end_round()
 
         if out_of_time and (cut_short := open_points(records, evidence, self._run, False, shard)):
@@ -94,10 +103,16 @@ class Rounds:
         if (more := len(self._reported) - _SHOWN_FAILURES) > 0:
             progress.say(f"and {more} more bad points; the summary has their reasons")
         done = f"{progress.launches} launches in {duration(progress.elapsed)}"
-        progress.say(done if progress.launches else "nothing to measure")
+        done += f", and {progress.profiles} for the profile" * bool(progress.profiles)
+        progress.say(done if progress.launches + progress.profiles else "nothing to measure")
 
     def _round(
-        self, number: int, seed: int, wanted: dict[str, int], evidence: Mapping[str, Evidence]
+        self,
+        number: int,
+        seed: int,
+        wanted: dict[str, int],
+        profiled: set[str],
+        evidence: Mapping[str, Evidence],
     ) -> None:
         progress, least = self._progress, self._sampling.min_launches
         lacking = {
@@ -105,27 +120,31 @@ class Rounds:
         }
         required = {*lacking, *(base for name in lacking for base in evidence[name].point.bases)}
         progress.begin_round(wanted, sum(lacking.values()))
-        order = sorted(wanted)
+        order: list[tuple[str, Kind]] = [(name, "timed") for name in sorted(wanted)]
+        order += [(name, "profiled") for name in sorted(profiled)]
         random.Random(seed).shuffle(order)
-        for name in order:
+        for name, kind in order:
             if (
-                name not in required
+                kind == "timed"
+                and name not in required
                 and not evidence[name].setback
                 and progress.elapsed >= self._sampling.budget
             ):
                 continue
             record = self._records.of[name]
-            for launch, context, wrote in self._launching(record):
+            for launch, context, wrote in self._launching(record, kind):
                 launch.round, launch.seed, launch.run = number, seed, self._run
-                is_last = launch.kind == "timed" or launch.status != "ok"
-                ends_round = is_last and name == order[-1]
+                is_last = launch.kind == kind or launch.status != "ok"
+                ends_round = is_last and (name, kind) == order[-1]
                 self._writer.add_launch(launch, (record.key, record.parts), context, wrote, ends_round)
                 if record.launches:  # only the last launch's output is shown if its answer proves wrong
                     record.launches[-1].output *= record.launches[-1].status != "ok"
                 self._records.add(record, launch, context.id, context)
                 self._report(name, launch)
-                if is_last:
+                if is_last and kind == "timed":
                     progress.launched(name, launch.elapsed)
+                elif is_last:
+                    progress.profiled(launch.elapsed)
                 else:
                     progress.discount(launch.elapsed)
 

@@ -26,6 +26,7 @@ class Shard:
 
 
 WHOLE = Shard()
+FEWEST_PROFILES = 3  # that give a share its interval
 
 
 def launches_wanted(
@@ -51,3 +52,20 @@ def launches_wanted(
         return 0
     shortfall = min(width / (sampling.precision or 1e-9), 1e6)
     return min(allowed, math.ceil(evidence.clean * (shortfall**2 - 1)))
+
+
+def profiles_lacking(method: Method, evidence: Evidence) -> int:
+    """Returns how many more undisturbed profiles a point needs. One that cannot be sampled needs none."""
+    if not method.profile or evidence.setback or not evidence.valid:
+        return 0
+    if evidence.profiled and (latest := evidence.profiled[-1].profile) and latest.obstacle:
+        return 0
+    clean = sum(not launch.disturbed for launch in evidence.profiled)
+    return max(0, max(FEWEST_PROFILES, method.sampling.min_launches) - clean)
+
+
+def wants_a_profile(method: Method, evidence: Evidence, run: int) -> bool:
+    """A disturbed profile is repeated, but a machine that is always busy must not hold up the run for ever."""
+    disturbed = sum(launch.run == run and launch.disturbed for launch in evidence.profiled)
+    limit = 2 * max(FEWEST_PROFILES, method.sampling.min_launches)
+    return profiles_lacking(method, evidence) > 0 and disturbed < limit

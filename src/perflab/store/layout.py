@@ -56,7 +56,7 @@ class Results:
 
     def kept(self, study: str) -> Path:
         """Returns the folder of the files that launches keep, each of which is named by its digest."""
-        return self.store(study) / "files"
+        return self.store(f"{study}@files")
 
     def request(self, study: str) -> Path:
         return self.root / study / "request.txt"
@@ -73,6 +73,12 @@ class Results:
 
     def provenance(self, study: str) -> Path:
         return self.root / study / "provenance.csv"
+
+    def losses(self, study: str) -> Path:
+        return self.root / study / "losses.csv"
+
+    def functions(self, study: str) -> Path:
+        return self.root / study / "functions.csv"
 
     def drawn(self, study: str) -> Path:
         return self.root / study / "figures" / "drawn.json"

@@ -24,6 +24,8 @@ _IN_A_STUDY = {
     "measured.json": b'"needs_cores": ',
     "summary.csv": b"metric,unit,status,reason",
     "provenance.csv": b"compilers,variables,repositories",
+    "losses.csv": b"share_low,share_high",
+    "functions.csv": b"cache_misses_per_1000_instructions",
     "summary.parquet": b"outlier_launches",
     "samples.parquet": b"launch_foreign_load",
 }

@@ -63,6 +63,7 @@ class Writer:
             "files": launch.files,
             "cut": launch.cut,
             "findings": launch.findings,
+            "profile": launch.profile and asdict(launch.profile),
             "units": {name: unit for name, unit in launch.units.items() if self._is_new(f"unit {name}")},
             "wrote": sorted(name for name in wrote if self._is_new(f"output {name}")),
             "ends_round": ends_round,

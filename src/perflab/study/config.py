@@ -62,7 +62,11 @@ class Definition:
 
 def read_config(path: Path) -> tuple[Path, list[Definition]]:
     """The results folder and the studies."""
-    document = read_document(path)
+    return definitions_in(read_document(path), path)
+
+
+def definitions_in(document: object, path: Path) -> tuple[Path, list[Definition]]:
+    """Checks a config that has been read. Its files are looked for beside `path`, which errors name."""
     if not isinstance(document, dict):
         raise LabError(f"{path}: a config is a mapping with the key `studies`; `perflab init` writes one")
     try:

@@ -4,7 +4,7 @@ from typing import Any
 
 from perflab.errors import suggest
 from perflab.study.grid import KeyedError
-from perflab.study.names import ALWAYS, KINDS, SCALED
+from perflab.study.names import ALWAYS, KINDS, PROFILED, SCALED
 from perflab.study.schema import Study
 
 
@@ -16,6 +16,7 @@ def figures_of(study: Study) -> dict[str, dict[str, Any]]:
         "inverse_efficiency": scales,
         "scalability": scales and study.scaling == "strong",
         "weak_scaling": study.scaling == "weak",
+        **dict.fromkeys(PROFILED, study.profile),
     }
     for default in study.declaration.figures if study.declaration else ():
         if (not default.parameter or default.parameter in named) and len(study.axes) >= default.axes:

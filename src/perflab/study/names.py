@@ -6,8 +6,19 @@ from perflab.files import digest
 
 SCALED = "threads", "ranks", "nodes"
 ALWAYS = "time", "speedup", "efficiency", "phases", "placement"  # the figures that every study asks for
+PROFILED = "losses", "functions", "timeline"
 KINDS = (
-    *("validation", "flow", "time", "metric", "speedup", "efficiency", "inverse_efficiency", "scalability"),
+    *(
+        "validation",
+        "flow",
+        *PROFILED,
+        "time",
+        "metric",
+        "speedup",
+        "efficiency",
+        "inverse_efficiency",
+        "scalability",
+    ),
     *("weak_scaling", "roofline", "overlap", "heatmap", "phases", "threads", "distribution", "placement"),
 )
 

@@ -324,6 +324,8 @@ class Method(Section):
     """The metric that the terminal, the findings, the figures and the report lead with."""
     require: Words = []
     """Expressions that must be true at every point, or the run exits with 1."""
+    profile: bool = False
+    """Make further launches that are sampled, and write losses.csv: where the time of the cores goes."""
 
     def command_at(self, labels: Mapping[str, str]) -> str | list[str] | None:
         """Returns the command of the point with these labels."""

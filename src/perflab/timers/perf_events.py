@@ -1,27 +1,17 @@
 """Hardware counters of the calling thread, in user space, through perf_event_open(2)."""
 
-import ctypes
 import math
 import os
 import struct
 from collections.abc import Callable
 
+from perflab.hardware import perf_events
 from perflab.hardware.processor import cpu_info
 
-_SYSCALL = {"x86_64": 298, "aarch64": 241, "riscv64": 241, "ppc64le": 319}
-_HARDWARE, _SOFTWARE, _RAW = 0, 1, 4
-_EVENTS = {
-    "cycles": (_HARDWARE, 0),
-    "instructions": (_HARDWARE, 1),
-    "cache_misses": (_HARDWARE, 3),
-    "branch_misses": (_HARDWARE, 5),
-    "task_clock": (_SOFTWARE, 1),
-}
-NAMES = *_EVENTS, "vector_instructions"
+NAMES = *perf_events.EVENTS, "vector_instructions"
 RAW = r"r[0-9a-f]{2,16}"  # as `perf stat -e` takes them
 _WITH_TIMES = 1 | 2  # PERF_FORMAT_TOTAL_TIME_ENABLED and _RUNNING
-_PINNED, _EXCLUDE_KERNEL, _EXCLUDE_HYPERVISOR = 1 << 2, 1 << 5, 1 << 6
-_CLOSE_ON_EXEC = 8
+_PINNED = 1 << 2
 
 
 def _vector_event() -> int | None:
@@ -42,23 +32,16 @@ def _vector_event() -> int | None:
 
 def probe(name: str) -> Callable[[], float]:
     """Gives NaN if the event cannot be opened, or has not been on a counter for all of the time."""
-    kind, config = _EVENTS.get(name) or (
-        _RAW,
+    kind, config = perf_events.EVENTS.get(name) or (
+        perf_events.RAW,
         _vector_event() if name == "vector_instructions" else int(name[1:], 16),
     )
-    call = _SYSCALL.get(os.uname().machine)
-    if config is None or call is None:
+    if config is None:
         return lambda: math.nan
-    flags = _PINNED | _EXCLUDE_KERNEL | _EXCLUDE_HYPERVISOR
-    attributes = struct.pack(
-        "IIQQQQQ16x", kind, 64, config, 0, 0, _WITH_TIMES, flags
-    )  # perf_event_attr, version 0
-    this_thread, any_cpu, no_group = 0, -1, -1
-    arguments = map(ctypes.c_long, (this_thread, any_cpu, no_group, _CLOSE_ON_EXEC))
-    descriptor = ctypes.CDLL(None).syscall(ctypes.c_long(call), attributes, *arguments)
-    if descriptor < 0:
+    try:
+        return _Event(perf_events.open_event((kind, config), _PINNED, read_format=_WITH_TIMES)).read
+    except OSError:
         return lambda: math.nan
-    return _Event(descriptor).read
 
 
 class _Event:

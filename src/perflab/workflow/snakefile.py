@@ -4,6 +4,7 @@ import fcntl
 import gc
 import json
 import os
+import re
 import secrets
 import sys
 import threading
@@ -141,6 +142,11 @@ class Lab:
 
     def _parts(self, study: str) -> dict[str, Part]:
         return self._jobs.parts(self._definition(study).name)
+
+    @property
+    def profiled_studies(self) -> str:
+        """A regular expression for their names."""
+        return "|".join(re.escape(name) for name, d in self._studies.items() if d.study.profile) or "(?!)"
 
     # The inputs of the rules.
 

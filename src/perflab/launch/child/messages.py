@@ -18,6 +18,7 @@ class Request(TypedDict):
     stdin: NotRequired[str]  # a file to read, instead of nothing
     output: NotRequired[str]  # a file to append to, instead of the spawner's own output
     trace: str  # the file to write its trace to; empty if it is not observed
+    sampling: NotRequired[tuple[str, float, list[int]]]  # a Recorder's folder, share and spare CPUs
     program: NotRequired[str]
     argv: NotRequired[list[str]]
     env: NotRequired[dict[str, str]]

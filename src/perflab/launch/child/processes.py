@@ -10,6 +10,7 @@ import time
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from perflab.launch.child.messages import Usage
+    from perflab.profiling.recorder import Recorder
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _prctl = ctypes.CDLL(None).prctl
@@ -177,3 +178,14 @@ def spawn(
             os.waitpid(pid, 0)
             raise OSError(int(errno), os.strerror(int(errno)))
     return pid
+
+
+def recorder(
+    folder: str, share: float, spare_cpus: list[int], cpus: list[int], env: dict[str, str]
+) -> Recorder:
+    """Returns what samples the next program that is started. It adds its own variables to `env`."""
+    from perflab.profiling.recorder import FOLDER_VARIABLE, Recorder
+
+    startup = os.path.join(os.path.dirname(__file__), "startup")
+    env |= {FOLDER_VARIABLE: folder, "PYTHONPATH": ":".join(filter(None, [startup, env.get("PYTHONPATH")]))}
+    return Recorder(folder, cpus, share, spare_cpus)

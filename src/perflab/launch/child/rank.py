@@ -22,10 +22,10 @@ def pinning(cpus: str, with_openmp: bool) -> dict[str, str]:
 
 def main() -> None:
     """The arguments are the folder for reports, a node's ranks' CPUs and GPUs as `0,1:0;2,3:1`, how to pin, the
-    seconds to wait for processes that outlive the program, whether to observe it, its good exit statuses as `0,3`,
-    and the program with its words.
+    seconds to wait for processes that outlive the program, `plain`, `observed` or the share of the time to sample,
+    its good exit statuses as `0,3`, and the program with its words.
     """
-    folder, placement, mode, linger, observed, codes, program, *argv = sys.argv[1:]
+    folder, placement, mode, linger, watching, codes, program, *argv = sys.argv[1:]
     try:
         rank, _, local_rank, local_size = this_rank(os.environ)
     except BindError as error:
@@ -39,8 +39,24 @@ def main() -> None:
     variables = ({} if mode == "none" else pinning(cpus, mode == "openmp")) | dict(os.environ)
     processes.adopt_orphans()
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
-    start, trace = time.perf_counter(), f"{folder}/trace-{rank}" if observed == "observed" else ""
-    pid = processes.spawn(program, argv, variables, False, trace, float(linger))
+    trace = f"{folder}/trace-{rank}" if watching == "observed" else ""
+    if watching in ("plain", "observed"):
+        code, usage = _run(program, argv, variables, trace, float(linger))
+    else:
+        own = sorted(os.sched_getaffinity(0))
+        with processes.recorder(f"{folder}/samples-{rank}", float(watching), [], own, variables):
+            code, usage = _run(program, argv, variables, trace, float(linger))
+    with open(f"{folder}/rank-{rank}", "wb") as report:
+        marshal.dump(usage, report)
+    # A launcher ends all ranks as soon as one exits with anything but 0.
+    os._exit(0 if str(code) in codes.split(",") else 128 - code if code < 0 else code or 1)
+
+
+def _run(
+    program: str, argv: list[str], variables: dict[str, str], trace: str, linger: float
+) -> tuple[int, dict[str, object]]:
+    start = time.perf_counter()
+    pid = processes.spawn(program, argv, variables, False, trace, linger)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _: os.kill(pid, number))
     allowed: set[int] = set()
@@ -48,8 +64,5 @@ def main() -> None:
     signal.setitimer(signal.ITIMER_REAL, 0.05, 1.0)
     os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
     signal.setitimer(signal.ITIMER_REAL, 0)
-    code, usage = processes.conclude(pid, start, allowed, 0.0 if trace else float(linger))
-    with open(f"{folder}/rank-{rank}", "wb") as report:
-        marshal.dump(dict(usage), report)
-    # A launcher ends all ranks as soon as one exits with anything but 0.
-    os._exit(0 if str(code) in codes.split(",") else 128 - code if code < 0 else code or 1)
+    code, usage = processes.conclude(pid, start, allowed, 0.0 if trace else linger)
+    return code, dict(usage)

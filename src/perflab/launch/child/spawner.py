@@ -61,7 +61,11 @@ def _serve(requests: BinaryIO, replies: BinaryIO, descriptors: list[int], target
         marshal.dump({**reply, "spawner_time": time.process_time()}, replies)
         request: Request = marshal.loads(marshal.load(requests))
         os.sched_setaffinity(0, request["cpus"])
-        reply = _launch(request, fork)
+        if "sampling" not in request:
+            reply = _launch(request, fork)
+            continue
+        with processes.recorder(*request["sampling"], request["cpus"], request["env"]):
+            reply = _launch(request, fork)
 
 
 def _enter(request: Request) -> None:

@@ -4,16 +4,18 @@ import functools
 import inspect
 import itertools
 import math
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from time import perf_counter
+from time import monotonic_ns, perf_counter
 from typing import Any
 
 from perflab.case import Case, Rate
+from perflab.files import write_json
 from perflab.launch.child.answer import answer_of
 from perflab.launch.child.messages import Job, JobReport
 from perflab.launch.child.unfinished import Background, require_done, waiting_for_devices
@@ -21,6 +23,7 @@ from perflab.store.answer import Answer
 
 _SHORTEST_SAMPLE = 1e-3  # seconds: shorter calls are looped, so that reading the clock does not count
 _MAX_SAMPLES = 1000
+_PROFILED_TIME = 0.5  # seconds of calls in a profiled launch, which give each core 500 samples
 _WHOLE = ""  # the call itself, among its regions
 
 
@@ -34,7 +37,9 @@ def time_function(
     agree: Callable[[float], float],
 ) -> JobReport:
     """`agree` gives the highest of a value over all ranks, and so is also a barrier."""
-    sampler = _Sampler(call, agree, Path(job["answers"]) if job["answers"] else None)
+    folder = os.environ.get("PERFLAB_SAMPLES")  # of the recorder, if the launch is profiled
+    launch_time = max(job["launch_time"], _PROFILED_TIME if folder else 0.0)
+    sampler = _Sampler(call, agree, Path(job["answers"]) if job["answers"] else None, bool(folder))
     first = sampler.first()
     for _ in range(job["warmup"] - 1):
         sampler.sample(1, sampler.note_answer)
@@ -42,15 +47,19 @@ def time_function(
     calls, start = 1, perf_counter() - first[_WHOLE] * len(samples)
     # A call that consumes its input is right only the first time, so the first timed call's answer counts too.
     examine = sampler.note_answer if job["answers"] else None
-    while not samples or (agree(perf_counter() - start) < job["launch_time"] and len(samples) < _MAX_SAMPLES):
+    spans = sampler.spans * len(samples)
+    while not samples or (agree(perf_counter() - start) < launch_time and len(samples) < _MAX_SAMPLES):
         began, examined = perf_counter(), sampler.examining
         sample, examine = sampler.sample(calls, examine), None
         began, start = (moment + sampler.examining - examined for moment in (began, start))
         if samples or (took := agree(perf_counter() - began)) >= _SHORTEST_SAMPLE:
             samples.append(sample)
+            spans += sampler.spans
         else:
             calls = math.ceil(calls * min(10, 1.2 * _SHORTEST_SAMPLE / took))
     sampler.background.require_none()
+    if folder:
+        write_json(Path(folder, "calls"), spans)
     names = dict.fromkeys(name for sample in samples for name in sample)
     series = {name: [sample.get(name, 0.0) / calls for sample in samples] for name in names}
     return {
@@ -78,6 +87,7 @@ class _Sampler:
         call: tuple[Callable[..., Any], list[Any], dict[str, Any]],
         agree: Callable[[float], float],
         answer_folder: Path | None,
+        is_profiled: bool,
     ) -> None:
         function, positional, named = call
         self.case = Case(functools.partial(function, *positional, **named))
@@ -87,7 +97,8 @@ class _Sampler:
         self._agree, self._answer_folder = agree, answer_folder
         self.answers: dict[Answer, None] = {}
         self.background = Background()
-        self._is_set_up = False
+        self._is_set_up, self._is_profiled = False, is_profiled
+        self.spans: list[tuple[int, int]] = []  # in which the last sample's calls ran, if they are profiled
         self._queued = 0.0  # seconds of the first call's work that a device still had to do
         self.examining = 0.0  # seconds so far that went into looking at results
 
@@ -135,6 +146,7 @@ class _Sampler:
         case = self.case
         run, clock, parts, total = case.run, case.clock or perf_counter, case.parts or dict, 0.0
         regions: Any = Counter()
+        self.spans = []
         batches, size = (calls, 1) if case.reset else (1, calls)
         for _ in range(batches):
             if case.reset:
@@ -145,7 +157,7 @@ class _Sampler:
             self.background.before_call()
             _regions()  # those of the set-up and the reset do not count
             self._agree(0.0)
-            start = clock()
+            entered, start = monotonic_ns(), clock()
             if examine:
                 result = run()
             else:
@@ -154,6 +166,7 @@ class _Sampler:
             if case.sync:
                 case.sync()
             total += clock() - start
+            self.spans += [(entered, monotonic_ns())] * self._is_profiled
             regions.update(_regions())
             regions.update({name: max(0.0, now - before.get(name, 0.0)) for name, now in parts().items()})
             if examine:

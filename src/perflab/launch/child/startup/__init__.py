@@ -1,1 +1,1 @@
-"""A folder that each Python of an observed launch has on its PYTHONPATH, so that it runs `sitecustomize`."""
+"""A folder on the PYTHONPATH of an observed or profiled launch, so that its Pythons run `sitecustomize`."""

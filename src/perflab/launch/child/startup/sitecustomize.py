@@ -1,4 +1,4 @@
-"""Makes Python tell the tracer which modules it looks for.
+"""Makes Python tell the tracer which modules it looks for, or in a profiled launch, name its compiled code.
 
 Python lists every folder that it imports from. If the tracer counted those listings, any new file beside a script
 would make its results stale. This module runs in the user's own Python, so it needs only the standard library.
@@ -40,11 +40,14 @@ def install() -> None:
 
 
 if __name__ == "sitecustomize":
-    _tell("started")
-    install()
+    if _samples := os.environ.get("PERFLAB_SAMPLES"):
+        __import__("atexit").register(__import__("perflab_numba_names").write_names, _samples)
+    else:
+        _tell("started")
+        install()
+        _, _is_given, _given = os.environ.pop("PYTHONPATH", "").partition(":")
+        os.environ.update({"PYTHONPATH": _given} if _is_given else {})
     sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
-    _, _is_given, _given = os.environ.pop("PYTHONPATH", "").partition(":")
-    os.environ.update({"PYTHONPATH": _given} if _is_given else {})
     _this = sys.modules.pop(__name__)
     try:
         __import__(__name__)  # the installation's own, which this one has hidden
