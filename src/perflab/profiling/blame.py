@@ -14,9 +14,12 @@ from numpy.typing import NDArray
 from perflab.profiling.cores import ASLEEP, Mask
 from perflab.profiling.locating import NOWHERE
 from perflab.profiling.names import Role
+from perflab.profiling.records import Integers
 
 Amounts = NDArray[np.float64]  # by code
 _FEWEST_PAIRS = 4
+# Instants on each side of a change that are in doubt. Short phases that repeat in step with the samples look longer.
+_REACH = 8
 
 
 class Grid(NamedTuple):
@@ -26,11 +29,13 @@ class Grid(NamedTuple):
     code: NDArray[np.int32]
 
 
-class Pairs(NamedTuple):
-    """By code: how often another core was sampled at almost the same moment as it, and how often that was waiting."""
+class Company(NamedTuple):
+    """What the other cores did at the very moments of working samples."""
 
-    seen: Amounts
-    waiting: Amounts
+    code: NDArray[np.int32]  # of every working sample
+    running: Integers  # how many cores ran the launch at its moment
+    paired_code: NDArray[np.int32]  # of each that another core's sample happened to coincide with
+    partner_waits: Mask
 
 
 class Blame(NamedTuple):
@@ -42,9 +47,9 @@ class Blame(NamedTuple):
     is_blocked: Mask  # at each instant
 
 
-def blame(grid: Grid, pairs: Pairs, cores: int, ranks: int) -> Blame:
-    """The grid may have more rows than the launch was given `cores`, if its threads were free to move."""
-    size, works = len(pairs.seen), grid.role == Role.WORK
+def blame(grid: Grid, company: Company, size: int, cores: int, ranks: int) -> Blame:
+    """`size` counts the codes. The grid has more rows than the launch has `cores` if its threads may move."""
+    works = grid.role == Role.WORK
     working, running = works.sum(0), (grid.role != ASLEEP).sum(0)
     in_mpi = (grid.role == Role.MPI).sum(0)
 
@@ -69,17 +74,17 @@ def blame(grid: Grid, pairs: Pairs, cores: int, ranks: int) -> Blame:
     runtime, mpi = by_code(grid.role == Role.RUNTIME, each_spinner), cores * float(mpi_share.sum())
 
     # What spinning cores lost together comes last. It takes what the functions are relieved of, or gives to them.
-    least, most = _bounds(grid, pairs, work, by_code(works, np.maximum(0.0, cores - running)), cores)
+    least, most = _bounds(grid, company, work, cores)
     amounts = np.append(idle, spinning := runtime.sum() + mpi)
     doubt = np.append((cores - 1) * _changes(grid, size), float(cores * np.count_nonzero(np.diff(spins))))
-    amounts = _held_within(amounts, np.append(least, 0), np.append(most, np.inf), doubt)
+    amounts = _held_within(amounts, np.append(least, 0), np.append(most, np.inf), _REACH * doubt)
     if (change := amounts[-1] - spinning) < 0:
         runtime, mpi = runtime * amounts[-1] / spinning, mpi * amounts[-1] / spinning
     elif waiting := int((grid.role > Role.WORK).sum()):
         mpi += change * in_mpi.sum() / waiting
         runtime[NOWHERE] += change * (1 - in_mpi.sum() / waiting)
     else:
-        amounts[:-1] = idle
+        amounts *= idle.sum() / max(amounts[:-1].sum(), 1e-9)
     return Blame(work, amounts[:-1], runtime, mpi, cores * float(is_blocked.sum()), is_blocked)
 
 
@@ -95,7 +100,7 @@ def _changes(grid: Grid, size: int) -> Amounts:
     return counts[:-1]
 
 
-def _bounds(grid: Grid, pairs: Pairs, work: Amounts, asleep: Amounts, cores: int) -> tuple[Amounts, Amounts]:
+def _bounds(grid: Grid, company: Company, work: Amounts, cores: int) -> tuple[Amounts, Amounts]:
     """Returns the least and the most idle time that each function can have caused."""
     # The others wait at least until the core that spends longest in it is done, unless that is sampling noise.
     rows = (np.bincount(c[r == Role.WORK], minlength=len(work)) for r, c in zip(*grid, strict=True))
@@ -103,12 +108,27 @@ def _bounds(grid: Grid, pairs: Pairs, work: Amounts, asleep: Amounts, cores: int
     noise = np.sqrt(work / cores) * (1 + np.sqrt(2 * np.log(cores)))
     is_uneven = (longest - work / cores > noise) | (longest >= work)
     least = np.where(is_uneven, cores * longest - work, 0)
-    # Samples that happen to coincide show how many cores are idle, on average, while one is in the function.
-    sleepers = np.minimum(asleep / np.maximum(work, 1e-9), cores - 1)
-    idlers = sleepers + (cores - 1 - sleepers) * pairs.waiting / np.maximum(pairs.seen, 1)
-    is_seen = pairs.seen >= _FEWEST_PAIRS
-    most = np.where(is_seen, work * idlers, np.inf)
-    return np.maximum(np.minimum(least, most), is_seen * work * idlers / (cores - idlers)), most
+
+    def mean(codes: NDArray[np.int32], values: NDArray[np.generic]) -> Amounts:
+        return np.bincount(codes, values, len(work)) / np.maximum(1, np.bincount(codes, minlength=len(work)))
+
+    # It is known how many cores sleep at each sample, and the pairs tell what share of the others spins. That loses
+    # least if as many spin all the time, and most if all of them spin for a part of the time.
+    pairs, spinning = (
+        np.bincount(company.paired_code, minlength=len(work)),
+        mean(company.paired_code, company.partner_waits),
+    )
+    others, is_known = np.clip(company.running, 1, cores) - 1, pairs >= _FEWEST_PAIRS
+    evenly = mean(company.code, cores / (1 + others * (1 - (spinning * is_known)[company.code])) - 1)
+    none_spins = mean(company.code, cores / (1 + others) - 1)
+    spinning = np.where(is_known, np.minimum(1, spinning + (1 - 2 / cores) / np.maximum(pairs, 1)), 1)
+    spinning *= (grid.role > Role.WORK).any()
+    most = np.where(
+        np.bincount(company.code, minlength=len(work)),
+        none_spins + spinning * (cores - 1 - none_spins),
+        cores,
+    )
+    return np.maximum(np.where(is_known & (least > 2 * work * most), 0, least), work * evenly), work * most
 
 
 def _held_within(amounts: Amounts, least: Amounts, most: Amounts, doubt: Amounts) -> Amounts:

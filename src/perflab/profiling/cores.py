@@ -13,6 +13,7 @@ Mask = NDArray[np.bool_]
 ASLEEP = -1  # the role of a core that runs none of the launch's threads
 # A runtime that yields its core is mostly in the kernel, but not for this many periods on end.
 _LONGEST_YIELD = 32
+_SAMPLE, _SWITCH, _START = range(3)
 
 
 class Spans(NamedTuple):
@@ -64,6 +65,7 @@ class Activity(NamedTuple):
     role: NDArray[np.int8]
     code: NDArray[np.int32]
     is_taken: Mask  # another program had pushed the launch's thread off the core
+    changes: Integers  # two rows: the times at which it started and stopped running the launch, and 1 or -1
 
 
 def activity(core: Core, instants: Integers, recorded: Spans, counted: Spans) -> Activity:
@@ -71,34 +73,34 @@ def activity(core: Core, instants: Integers, recorded: Spans, counted: Spans) ->
 
     Only the `counted` spans matter, which lie within the `recorded` ones.
     """
-    times = np.concatenate([[-1], core.time, core.switch_time, [np.iinfo(np.int64).max]])
-    flags = np.concatenate([[SWITCHED_OUT], np.zeros(len(core.time), np.int64), core.switch_flags, [0]])
-    is_sample = np.zeros(len(times), bool)
-    is_sample[1 : 1 + len(core.time)] = True
-    order = np.argsort(times, kind="stable")
-    times, flags, is_sample = times[order], flags[order], is_sample[order]
-    runs_after, span = flags & SWITCHED_OUT == 0, recorded.number_of(times)
-    runs_before = is_sample | ~runs_after
-
-    before, own_span = np.searchsorted(times, instants, "right") - 1, recorded.number_of(instants)
-    has_before = span[before] == own_span
-    is_running = np.where(
-        has_before, runs_after[before], runs_before[before + 1] & (span[before + 1] == own_span)
+    times = np.concatenate([core.time, core.switch_time, recorded.starts, [np.iinfo(np.int64).max]])
+    kinds = np.repeat(
+        [_SAMPLE, _SWITCH, _START], [len(core.time), len(core.switch_time), len(recorded.starts) + 1]
     )
-    is_taken = has_before & (flags[before] & PREEMPTED != 0)
+    flags = np.zeros(len(times), np.int64)
+    flags[kinds == _SWITCH] = core.switch_flags
+    order = np.argsort(times, kind="stable")
+    times, kinds, flags = times[order], kinds[order], flags[order]
+    runs, is_sample, starts = (
+        flags & SWITCHED_OUT == 0,
+        kinds == _SAMPLE,
+        np.flatnonzero(kinds == _START)[:-1],
+    )
+    runs[starts] = (is_sample | ~runs)[starts + 1]  # a span starts in the state that its first record implies
+    steps = np.diff(runs[:-1].astype(np.int64), prepend=0)
+    changes = np.stack([times[:-1], steps])[:, steps != 0]
+
+    before = np.searchsorted(times, instants, "right") - 1
+    is_running, is_taken = runs[before], flags[before] & PREEMPTED != 0
     role, code = np.full(len(instants), ASLEEP, np.int8), np.full(len(instants), NOWHERE, np.int32)
     role[is_running], code[is_running] = Role.WORK, KERNEL
     if not len(usable := np.flatnonzero(counted.number_of(core.time) >= 0)):
-        return Activity(role, code, is_taken)
+        return Activity(role, code, is_taken, changes)
 
     # The sampling clock runs only while the launch is on the core, so distances are measured in that time.
-    steps = np.where(span[1:-1] == span[:-2], np.diff(times[:-1]) * runs_after[:-2], core.period)
-    clock = np.concatenate([[0], np.cumsum(steps), [0]])
-    now = np.where(
-        has_before,
-        clock[before] + instants - times[before],
-        clock[before + 1] - (times[before + 1] - instants),
-    )[is_running]
+    passed = np.where(kinds[1:] == _START, core.period // 2, np.diff(times) * runs[:-1])
+    clock = np.concatenate([[0], np.cumsum(passed)])
+    now = np.minimum(clock[before] + instants - times[before], clock[before + 1])[is_running]
     sampled = np.concatenate([[-np.inf], clock[is_sample], [np.inf]])
     earlier = np.searchsorted(sampled, now, "right") - 1
     since, until = now - sampled[earlier], sampled[earlier + 1] - now
@@ -110,4 +112,4 @@ def activity(core: Core, instants: Integers, recorded: Spans, counted: Spans) ->
     nearest = usable[np.searchsorted((places[1:] + places[:-1]) / 2, now)]
     role[is_running] = np.where(in_kernel, Role.WORK, core.role[nearest])
     code[is_running] = np.where(in_kernel, KERNEL, core.code[nearest])
-    return Activity(role, code, is_taken)
+    return Activity(role, code, is_taken, changes)

@@ -175,6 +175,6 @@ class Locator:
 def _stack_word(stacks: Stacks, rows: Integers, addresses: Integers) -> Integers:
     """Returns the word at an address of each row's stack, or 0 if the sample does not reach that far."""
     places = (addresses - stacks.stack_pointer[rows]) // 8
-    is_inside = (places >= 0) & (places < stacks.count[rows])
+    is_inside = (places >= 0) & (places < stacks.length[rows])
     words: Integers = stacks.words[stacks.first[rows] + places * is_inside] * is_inside
     return words

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from perflab.profiling.blame import Amounts, Grid, Pairs
+from perflab.profiling.blame import Amounts, Company, Grid
 from perflab.profiling.cores import Core, Mask, Spans, activity
 from perflab.profiling.locating import KERNEL, UNKNOWN, Codes, Locator
 from perflab.profiling.names import Role
 from perflab.profiling.recorder import PERIOD, Notes
 from perflab.profiling.records import SWITCHED_OUT, Integers, Processes, read_samples, stacks_of_sleepers
 
-_SAME_MOMENT = PERIOD // 12
+# Of the samples that two cores took at about the same moment, only the closest pairs are used, but this many at least.
+_SAME_MOMENT, _FEWEST_PAIRS = PERIOD // 12, 300
 
 
 def read_notes(folder: Path) -> Notes:
@@ -50,11 +51,13 @@ class Node:
         self.instants = self._counted.instants(PERIOD)
         shape = len(self.cpus), len(self.instants)
         self.grid, self.taken = Grid(np.empty(shape, np.int8), np.empty(shape, np.int32)), 0.0
+        changes = []
         for row, core in enumerate(self._cores):
-            self.grid.role[row], self.grid.code[row], is_taken = activity(
-                core, self.instants, self._recorded, self._counted
-            )
-            self.taken = max(self.taken, float(is_taken.sum()) / max(1, len(is_taken)))
+            found = activity(core, self.instants, self._recorded, self._counted)
+            self.grid.role[row], self.grid.code[row] = found.role, found.code
+            self.taken = max(self.taken, float(found.is_taken.sum()) / max(1, len(self.instants)))
+            changes.append(found.changes)
+        self._changes = (every := np.concatenate(changes, 1))[:, np.argsort(every[0])]
 
     def _read_core(self, folders: list[Path], cpu: int) -> Core:
         exits, starts = self._processes.exits.get(cpu, []), self._processes.starts.get(cpu, [])
@@ -91,18 +94,22 @@ class Node:
         threads[KERNEL] = cores[KERNEL]
         return np.minimum(threads, cores)
 
-    def pairs(self) -> Pairs:
+    def company(self) -> Company:
         time = np.concatenate([core.time for core in self._cores])
         order = np.argsort(time, kind="stable")
         order = order[self._counted.number_of(time[order]) >= 0]
-        role = np.concatenate([core.role for core in self._cores])[order]
+        works = np.concatenate([core.role == Role.WORK for core in self._cores])[order]
         code = np.concatenate([core.code for core in self._cores])[order]
         row = np.repeat(np.arange(len(self._cores)), [len(core.time) for core in self._cores])[order]
-        first = np.flatnonzero((np.diff(time[order]) < _SAME_MOMENT) & (np.diff(row) != 0))
-        one, other = np.concatenate([first, first + 1]), np.concatenate([first + 1, first])
-        one, other = one[role[one] == Role.WORK], other[role[one] == Role.WORK]
-        weights = np.ones(len(one)), role[other] != Role.WORK
-        return Pairs(*(np.bincount(code[one], w, len(self._codes.all)).astype(float) for w in weights))
+        gaps = np.diff(time := time[order])
+        near = np.flatnonzero((gaps < _SAME_MOMENT) & (np.diff(row) != 0))
+        near = near[np.argsort(gaps[near])[: max(_FEWEST_PAIRS, len(near) // 32)]]
+        one, other = np.concatenate([near, near + 1]), np.concatenate([near + 1, near])
+        one, other = one[works[one]], other[works[one]]
+        running = np.cumsum(np.append(0, self._changes[1]))[
+            np.searchsorted(self._changes[0], time[works], "right")
+        ]
+        return Company(code[works], running, code[one], ~works[other])
 
     def sleepers(self, is_blocked: Mask) -> Amounts:
         """Returns the share of the blocked time that each code slept through.

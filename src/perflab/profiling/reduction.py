@@ -45,7 +45,7 @@ def reduce_recordings(recordings: list[Recording], cores: int, ranks: int = 1, c
             return Profile(
                 obstacle=f"a launch must run for {_FEWEST_INSTANTS * PERIOD / 1e6:g} ms to be sampled"
             )
-        found = blame(node.grid, node.pairs(), cores, ranks)
+        found = blame(node.grid, node.company(), len(codes.all), cores, ranks)
         each = node.seconds / len(node.instants) / calls
         for cause, amounts in {
             profile.WORK: found.work,
