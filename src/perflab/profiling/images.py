@@ -146,7 +146,7 @@ class Image:
                     end,
                     entry.cie["return_address_register"],
                 )
-            except (DWARFError, ELFError, AssertionError):
+            except (DWARFError, ELFError, AssertionError, ValueError):  # an instruction that it does not know
                 self._tables[number] = [], [], 0, 0
         places, rows, end, return_register = self._tables[number]
         if address >= end or not rows:

@@ -18,17 +18,18 @@ class Role(IntEnum):
 
 
 _LIBRARIES = {
-    Role.HELPER: r"\[vdso\]|(libc|libpthread|librt|ld)[.-]",
-    Role.RUNTIME: r"lib(gomp|omp|iomp5|nvomp|craymp|tbb)[.-]|(omppool|tbbpool|workqueue)\.",
-    Role.MPI: r"mca_|lib(mpi|mpich|mpichfort|mpifort|mpicxx|mpi_\w+|open-\w+|mca_\w+|pmi\w*|fabric|\w+-fi|uc[cmpst]\w*"
-    r"|psm\w+|ibverbs|mlx\d|rdmacm|cxi|hcoll|xpmem|hwloc|event_\w+)[.-]",
+    Role.HELPER: r"\[vdso\]|(libc|libpthread|librt|ld)(-[\w.-]+)?\.so",
+    Role.RUNTIME: r"lib(gomp|omp|iomp5|nvomp|craymp|tbb)[.-]|(omppool|tbbpool|workqueue)\.cpython",
+    Role.MPI: r"mca_\w+\.so|libmpi(ch)?(fort|cxx)?[.-]"
+    r"|libmpi_(mpifh|usempi\w*|cxx|abi|ibm\w*|cray|gnu\w*|intel|nvidia|gtl\w*)[.-]"
+    r"|lib(open-(pal|rte)|mca_\w+|pmi[2x]?|fabric|\w+-fi|uc[cmpst]|uct_\w+|psm2|ibverbs|mlx\d|cxi|hcoll|xpmem)[.-]",
 }
 _SYMBOLS = {
     Role.CLOCK: r"(omp_get_wtime|P?MPI_Wtime|p?mpi_wtime)_*(@|$)",
     Role.CHILD: r"_*(wait[34]?|waitpid|waitid|sigsuspend)(@|$)",
     Role.RUNTIME: r"_*(GI_+)?(pthread_(mutex|spin|rwlock|cond|barrier|(\w*)join)|sem_(\w*wait|post)|lll_lock|futex_"
     r"|sched_yield$|syscall$|mtx_(un)?lock$|cnd_|GOMP_|gomp_|kmpc?_|ZN3tbb6detail2r1)",
-    Role.MPI: r"P?MPI[DRLC]?[A-Z]*_[A-Z][a-z]|MPIDI_|MPL_|(ompi|opal|mca)_",
+    Role.MPI: r"P?MPI[DRLC]?[A-Z]*_[A-Z][a-z]|MPIDI_|MPL_|(ompi|opal|mca_(pml|btl|coll))_",
 }
 _PYTHON = re.compile(r"(lib)?python[\d.]*[a-z]?(\.so.*)?$")
 _LAMBDA = re.compile(r"::(\{lambda|\$_\d)")
