@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from perflab.launch import outcome
 from perflab.launch.child.messages import JobReport, Reply, TraceReport, Usage
 from perflab.launch.folders import LaunchFolder
+from perflab.launch.kokkos import with_kokkos_timers
 from perflab.launch.outcome import BadLaunch
 from perflab.launch.output import Output
 from perflab.launch.readings import NewTexts, definitions, read_launch
@@ -75,7 +76,9 @@ class Launcher:
             NewTexts(workload.invocation, attempt.folder.path, attempt.output, self._runner.scratch)
         ) as texts:
             try:
-                launch = self._launch(attempt)
+                launch = with_kokkos_timers(
+                    lambda: self._launch(attempt), workload.invocation, attempt.folder.path, attempt.output
+                )
             except BadLaunch as bad:
                 launch = Launch(bad.status, bad.reason)
             failure = self._hook(attempt, "after")

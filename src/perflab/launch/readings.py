@@ -158,7 +158,7 @@ _digest = functools.cache(digest)
 def read_launch(launch: Launch, method: Method, texts: Texts, folder: Path) -> None:
     """Completes a launch that has ended well, or makes it a bad one. Large answers are written to the folder."""
     try:
-        launch.samples |= find_timers(texts.of(None)) if method.timers else {}
+        launch.samples |= find_timers(texts.of(None)) if method.timers == "teuchos" else {}
         _require_measurements(launch)
         launch.readings = definitions(method)
         _read(launch, method, texts, folder, launch.readings)

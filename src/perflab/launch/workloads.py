@@ -13,6 +13,7 @@ from perflab.environment import THREAD_VARIABLES
 from perflab.launch import mpi
 from perflab.launch.child.messages import Job, JobReport, Usage
 from perflab.launch.child.rank import pinning
+from perflab.launch.connectors import Connectors
 from perflab.launch.invocation import Invocation
 from perflab.launch.outcome import BadLaunch
 from perflab.launch.spawning import child_command
@@ -134,6 +135,10 @@ class Command(Workload):
 
     def words(self, folders: Folders) -> list[str]:
         return self._words
+
+    def variables(self, folders: Folders) -> dict[str, str]:
+        tools = Connectors.of(self.invocation).variables() if self.method.timers == "kokkos" else {}
+        return super().variables(folders) | tools
 
     def read(self, usage: Usage, report: JobReport | None) -> Launch:
         figures = {

@@ -35,6 +35,8 @@ def check_study(study: Study) -> None:
             find_kernel(study.kernel)
         except LabError as error:
             raise KeyedError("kernel", str(error)) from None
+    if study.timers == "kokkos" and study.command is None:
+        raise KeyedError("timers", "Kokkos reports once, when its process ends; run this as a `command`")
     if not study.grid:
         raise KeyedError("grid", "the list of grids is empty")
     require_few_enough(

@@ -312,8 +312,8 @@ class Method(Section):
     epoch: Word = ""
     """Change it to measure everything again."""
     metrics: dict[str, Metric] = {}
-    timers: Literal["teuchos"] | None = None
-    """Makes a metric region:<name> of each timer in the report that the program prints."""
+    timers: Literal["teuchos", "kokkos"] | None = None
+    """Makes a metric region:<name> of each timer in a Teuchos report, or of each Kokkos kernel and region."""
     check: Check | None = None
     scaling: Literal["strong", "weak"] = "strong"
     """weak: the work grows with the threads and ranks, so a constant time is ideal."""

@@ -1,17 +1,13 @@
 """Outside profilers. They are told of a region only once it is known to nest."""
 
 import atexit
-import os
 import threading
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from perflab.timers.nodes import Settings
 from perflab.timers.overlap import current_task
 from perflab.timers.recorder import configure
-
-_KOKKOS_VERSION = 20210623
 
 
 class Tool:
@@ -50,78 +46,12 @@ def close_tools() -> None:
 
 
 def start_tools(env: Mapping[str, str]) -> None:
-    for position, path in enumerate(filter(None, env.get("KOKKOS_TOOLS_LIBS", "").split(";"))):
-        add_tool(Kokkos(path, position))
+    if paths := [path for path in env.get("KOKKOS_TOOLS_LIBS", "").split(";") if path]:
+        from perflab.timers.kokkos import start_connectors
+
+        start_connectors(paths)
     if env.get("PERFLAB_NVTX", "").lower() in ("1", "on", "true"):
         add_tool(Nvtx())
-
-
-class Kokkos(Tool):
-    """A connector of Kokkos Tools. These keep one stack and take no locks, so they hear only the main thread."""
-
-    def __init__(self, path: str, position: int = 0) -> None:
-        import ctypes as c
-
-        try:
-            library = c.CDLL(path, os.RTLD_NOW | os.RTLD_GLOBAL)
-        except OSError as error:
-            raise OSError(f"KOKKOS_TOOLS_LIBS: {error}") from None
-
-        def bound(name: str, *arguments: Any) -> Any:
-            kind = c.CFUNCTYPE(None, *arguments)
-            return (
-                kind((f"kokkosp_{name}", library)) if hasattr(library, f"kokkosp_{name}") else lambda *_: None
-            )
-
-        self._push, self._pop = bound("push_profile_region", c.c_char_p), bound("pop_profile_region")
-        self._create = bound("create_profile_section", c.c_char_p, c.POINTER(c.c_uint32))
-        self._start, self._stop, self._destroy = (
-            bound(f"{verb}_profile_section", c.c_uint32) for verb in ("start", "stop", "destroy")
-        )
-        self._finalize, self._new_id = bound("finalize_library"), c.c_uint32
-        self._sections: dict[str, Any] = {}
-        self._running: Counter[str] = Counter()  # a section is on while any task runs it
-        self._depth = 0
-        bound("init_library", c.c_int, c.c_uint64, c.c_uint32, c.c_void_p)(position, _KOKKOS_VERSION, 0, None)
-
-    @staticmethod
-    def _on_main_thread() -> bool:
-        return threading.current_thread() is threading.main_thread()
-
-    def push_region(self, name: str) -> None:
-        if self._on_main_thread():
-            self._depth += 1
-            self._push(name.encode())
-
-    def pop_region(self, name: str) -> None:
-        if self._on_main_thread():
-            self._depth -= 1
-            self._pop()
-
-    def start_section(self, name: str) -> None:
-        if self._on_main_thread():
-            if name not in self._sections:
-                self._sections[name] = self._new_id()
-                self._create(name.encode(), self._sections[name])
-            self._running[name] += 1
-            if self._running[name] == 1:
-                self._start(self._sections[name])
-
-    def stop_section(self, name: str) -> None:
-        if self._on_main_thread() and self._running[name]:
-            self._running[name] -= 1
-            if not self._running[name]:
-                self._stop(self._sections[name])
-
-    def close(self) -> None:
-        """Connectors abort if a region is open when they finish."""
-        for _ in range(self._depth):
-            self._pop()
-        for name, identity in self._sections.items():
-            if self._running[name]:
-                self._stop(identity)
-            self._destroy(identity)
-        self._finalize()
 
 
 class Nvtx(Tool):
