@@ -7,7 +7,7 @@ import re
 
 _LONGEST = 100  # characters; the type of a lambda in a template can have thousands
 _MANGLED = re.compile(r"(Z[NZL\d]|N[\dKSL]|\d+[A-Za-z_]{2})[\w$.]*")
-_INNERMOST_ARGUMENTS = re.compile(r"<[^<>]*>|(?<!lambda)\([^()]+\)")
+_INNERMOST_ARGUMENTS = re.compile(r"<(?!lambda)[^<>]*>|(?<!lambda)\([^()]+\)")
 
 
 @functools.cache
