@@ -10,6 +10,7 @@ import pytest
 from bench import two_cores
 
 from perflab.errors import LabError
+from perflab.launch import connectors
 
 SOURCES, HEADERS = Path(__file__).parent / "kokkos", Path("/usr/include/trilinos")
 pytestmark = [
@@ -94,13 +95,20 @@ def test_ranks_are_averaged_and_each_must_report(bench, built):
         ("", "KOKKOS_TOOLS_LIBS: libabsent.so", "Kokkos cannot load the connector (libabsent.so"),
         ("", "KOKKOS_TOOLS_LIBS: {built}/library.so", "library.so is not a connector whose results are read"),
         ("", "KOKKOS_TOOLS_LIBS: './sampler.so;./timer.so'", "passes on only some calls"),
+        ("", "KOKKOS_TOOLS_LIBS: json.so", "json.so writes only JSON"),
         ("", "KOKKOS_TOOLS_LIBS: timer.so, KOKKOS_PROFILE_EXPORT_JSON: 1", "unset it"),
     ],
 )
 def test_a_launch_without_times_says_why_and_leaves_no_file(bench, built, arguments, env, reason):
     bench.write("sampler.so", "\x7fELF KOKKOS_TOOLS_SAMPLER_SKIP")
+    bench.write("json.so", "\x7fELF kokkos-kernel-data")
     assert reason in study(bench, built, arguments, f"env: {{{env.format(built=built)}}}").reason[0]
     assert not [*bench.folder.glob("*.dat")]
+
+
+def test_without_any_connector_the_reason_names_the_variable(bench, built, monkeypatch):
+    monkeypatch.setattr(connectors, "_usual_places", lambda *_: [])
+    assert "is named or installed; set KOKKOS_TOOLS_LIBS" in study(bench, built, more="").reason[0]
 
 
 def test_a_function_is_told_to_become_a_command(bench):

@@ -9,20 +9,20 @@ from pathlib import Path
 from perflab.launch.invocation import Invocation, inherited_environment
 from perflab.launch.outcome import BadLaunch
 
-_LIBRARIES, _OLD_LIBRARIES = "KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"  # Kokkos 3.6 knows only the second
-_STACK, _TIMER = (
-    "kp_space_time_stack.so",
-    "kp_kernel_timer.so",
-)  # CMake puts `lib` before these, and Make does not
+_LIBRARIES = "KOKKOS_TOOLS_LIBS"
+_OLD_LIBRARIES = "KOKKOS_PROFILE_LIBRARY"  # the only name that Kokkos knew before 3.7
+# CMake puts `lib` before these names, and Make does not.
+_STACK, _TIMER = "kp_space_time_stack.so", "kp_kernel_timer.so"
+# Whatever a connector's file is called, it holds the text that the connector prints.
+_STACK_MARK, _TIMER_MARK = b"BEGIN KOKKOS PROFILING REPORT", b"Kernel timing written to"
 _PREFIXES = "KokkosTools_ROOT", "KOKKOS_TOOLS_ROOT", "CMAKE_PREFIX_PATH", "CONDA_PREFIX"
 _FOLDERS = "", "lib", "lib64", "profiling/space-time-stack", "profiling/simple-kernel-timer"
 _SETTINGS = {
     "KOKKOS_TOOLS_TIMER_BINARY": "1",  # the kernel timer's other forms round, and do not quote names
     "KOKKOS_TOOLS_TIMER_JSON": "0",
 }
-_NO_THRESHOLD = (
-    "perflab 0"  # space-time-stack takes a program's name, and the percentage below which it omits
-)
+# space-time-stack takes a program's name, and then the percentage below which it leaves a timer out.
+_NO_THRESHOLD = "perflab 0"
 WAY_OUT = f"set {_LIBRARIES} to the path of lib{_STACK} or lib{_TIMER}, from github.com/kokkos/kokkos-tools"
 
 
@@ -52,7 +52,7 @@ class Connectors:
         if not self.libraries:
             return dict(_SETTINGS)
         variables = _SETTINGS | dict.fromkeys((_LIBRARIES, _OLD_LIBRARIES), ";".join(self.libraries))
-        if b"BEGIN KOKKOS PROFILING REPORT" in _content(self.libraries[0]):
+        if _STACK_MARK in _content(self.libraries[0]):
             variables["KOKKOS_TOOLS_ARGS"] = _NO_THRESHOLD
         return variables
 
@@ -64,6 +64,8 @@ class Connectors:
             if not (content := _content(library)).startswith(b"\x7fELF"):
                 problem = "is not a shared library" if content else "is missing or cannot be read"
                 raise BadLaunch("failed", f"the connector {library} {problem}; {WAY_OUT}")
+            if b"kokkos-kernel-data" in content and _TIMER_MARK not in content:
+                raise BadLaunch("failed", f"{library} writes only JSON, which is not read; {WAY_OUT}")
             if b"KOKKOS_TOOLS_SAMPLER_SKIP" in content:
                 problem = f"the sampler {library} passes on only some calls, so the times would be too short"
                 raise BadLaunch("failed", f"{problem}; take it out of {_LIBRARIES}")
@@ -76,7 +78,7 @@ class Connectors:
         if not self.libraries:
             return f"no connector of Kokkos Tools is named or installed; {WAY_OUT}"
         first = self.libraries[0]
-        known = b"BEGIN KOKKOS PROFILING REPORT", b"Kernel timing written to", _LIBRARIES.encode()
+        known = _STACK_MARK, _TIMER_MARK, _LIBRARIES.encode()  # a connector that loads another reads the list
         if (content := _content(first)) and not any(text in content for text in known):
             return f"{os.path.basename(first)} is not a connector whose results are read; {WAY_OUT}"
         return (
