@@ -46,6 +46,7 @@ bench: .venv/installed-for-tests
 	$(BIN)/python benchmarks/interfaces.py
 	NUMBA_ENABLE_CUDASIM=1 $(BIN)/python benchmarks/half.py
 	$(BIN)/python benchmarks/lab.py
+	$(BIN)/python benchmarks/profiles.py
 	$(BIN)/python benchmarks/timers.py
 	$(BIN)/python benchmarks/bind.py $(BINDER)
 

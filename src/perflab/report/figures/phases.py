@@ -21,7 +21,7 @@ def figure(table: StudyTable, options: Options) -> Figure:
     timed = {row.point_id for name in table.metrics if name.startswith(REGION) for row in table.valid(name)}
     if not (rows := [row for row in table.valid() if row.point_id in timed]):
         raise NothingToShow(
-            "No regions. Use perflab.region in a function, or `timers: teuchos` for a command."
+            "No regions. Use perflab.region in a function, or `timers` or `region:` metrics for a command."
         )
     if len(rows) > _MAX_POINTS:
         extremes = [pick(row.point_workers for row in rows) for pick in (min, max)]
