@@ -10,7 +10,7 @@ from tables import SPREAD, evidence_of, plan_of, table_of
 from perflab.analysis.losses import losses_of
 from perflab.analysis.tables import read_table
 from perflab.analysis.writing import write_table
-from perflab.profiling.profile import Profile, Timeline
+from perflab.profiling.profile import LaunchProfile, Timeline
 from perflab.report.explanation import explanations, missing_profiles
 from perflab.report.figures.canvas import COLOURS
 from perflab.report.figures.drawing import make_figure
@@ -31,7 +31,7 @@ def profiled(study=STUDY, changes=lambda number, threads: {}, taken=0.0):
         }
         counters = {"cycles": {"read": 8.0}, "instructions": {"read": 4.0}, "cache_misses": {"read": 0.02}}
         timeline = Timeline(5.0, [0, 1], ["=solve", "read"], ["BAA", ".Ar"])
-        profile = Profile(threads, seconds, {"read": "io.c:7"}, counters, timeline, taken)
+        profile = LaunchProfile(threads, seconds, {"read": "io.c:7"}, counters, timeline, taken)
         return replace(Launch(kind="profiled", profile=profile, round=number), **changes(number, threads))
 
     def timed(number, threads):
@@ -61,7 +61,10 @@ def test_under_weak_scaling_the_work_grows_with_the_cores():
 
 
 def test_a_disturbed_profile_is_left_out():
-    odd = {"disturbed": True, "profile": Profile(4, {"work": {"read": 10.0}, "imbalance": {"read": 10.0}})}
+    odd = {
+        "disturbed": True,
+        "profile": LaunchProfile(4, {"work": {"read": 10.0}, "imbalance": {"read": 10.0}}),
+    }
     table = profiled(changes=lambda number, threads: odd if (number, threads) == (2, 4) else {})
     assert shares(table) == pytest.approx(shares(profiled()))
 

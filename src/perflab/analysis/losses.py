@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from perflab import stats
 from perflab.plan.plan import Plan
-from perflab.profiling.profile import CAUSES, INFLATION, WORK, Profile, Timeline
+from perflab.profiling.profile import CAUSES, INFLATION, WORK, LaunchProfile, Timeline
 from perflab.sampling.evidence import Evidence
 from perflab.sampling.stopping import FEWEST_PROFILES
 from perflab.store.launch import Launch
@@ -95,7 +95,7 @@ def _usable(evidence: Evidence, denial: str) -> tuple[list[Launch], str]:
     ], f"other programs took up to {best[-1][0]:.0%} of a core, which looks like imbalance"
 
 
-def _pair(launch: Launch, bases: list[Launch]) -> tuple[Profile, Profile]:
+def _pair(launch: Launch, bases: list[Launch]) -> tuple[LaunchProfile, LaunchProfile]:
     """Returns a launch's profile with that of its base in the same round, or else nearest in time."""
     base = min(
         bases, key=lambda other: (other.round_id != launch.round_id, abs(other.started - launch.started))
@@ -104,7 +104,7 @@ def _pair(launch: Launch, bases: list[Launch]) -> tuple[Profile, Profile]:
     return launch.profile, base.profile
 
 
-def _losses(pairs: list[tuple[Profile, Profile]], is_weak: bool, remark: str) -> Losses:
+def _losses(pairs: list[tuple[LaunchProfile, LaunchProfile]], is_weak: bool, remark: str) -> Losses:
     growth = pairs[0][0].cores / pairs[0][1].cores if is_weak else 1.0  # of the work
     odd = stats.outliers([math.log(own.total / base.total) for own, base in pairs], 0.0)
     pairs = [pair for pair, is_odd in zip(pairs, odd, strict=True) if not is_odd]
@@ -132,7 +132,7 @@ def _losses(pairs: list[tuple[Profile, Profile]], is_weak: bool, remark: str) ->
     )
 
 
-def _shares(own: Profile, base: Profile, growth: float) -> dict[tuple[str, str], float]:
+def _shares(own: LaunchProfile, base: LaunchProfile, growth: float) -> dict[tuple[str, str], float]:
     """Splits the time in each function into what it costs at the base, and what it costs beyond that."""
     seconds = {
         (cause, name): x for cause, some in own.seconds.items() for name, x in some.items() if cause != WORK
@@ -149,8 +149,8 @@ def _share(cause: str, function: str, values: list[float]) -> Share:
     return Share(cause, function, mean, low if cause == INFLATION else max(0.0, low), high)
 
 
-def _cost(function: str, pairs: list[tuple[Profile, Profile]], growth: float) -> Cost:
-    def seconds(profile: Profile) -> float:
+def _cost(function: str, pairs: list[tuple[LaunchProfile, LaunchProfile]], growth: float) -> Cost:
+    def seconds(profile: LaunchProfile) -> float:
         return sum(some.get(function, 0.0) for some in profile.seconds.values()) / profile.cores
 
     def events(counter: str) -> float:

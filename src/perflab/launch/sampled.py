@@ -9,7 +9,7 @@ from pathlib import Path
 from perflab.launch.child.messages import Usage
 from perflab.launch.workloads import Workload
 from perflab.plan.plan import Point
-from perflab.profiling.profile import Profile
+from perflab.profiling.profile import LaunchProfile
 from perflab.store.launch import Launch
 
 # Foreign load looks like imbalance, so a profile tolerates less of it than a time does.
@@ -28,7 +28,7 @@ def with_profile(launch: Launch, workload: Workload, scratch: Path, usages: Sequ
     point, own_launcher = workload.point, "" if workload.launcher else " ".join(workload.command_line())
     if own_launcher and (point.nodes > 1 or re.search(r"\bsrun\s", own_launcher)):
         reason = "the ranks that its own launcher starts cannot be sampled; move that to `launcher`"
-        return replace(launch, profile=Profile(obstacle=reason))
+        return replace(launch, profile=LaunchProfile(obstacle=reason))
     each, recordings = len(usages) // point.nodes, []
     for first in range(0, len(usages), each):
         ranks = usages[first : first + each]

@@ -21,7 +21,7 @@ class Timeline:
 
 
 @dataclass(frozen=True)
-class Profile:
+class LaunchProfile:
     cores: int = 0
     # The seconds of all cores in one call, by cause and function. `work` is all the time in the function here.
     seconds: dict[str, dict[str, float]] = field(default_factory=dict)
@@ -38,6 +38,8 @@ class Profile:
         return sum(sum(by_function.values()) for by_function in self.seconds.values())
 
     @staticmethod
-    def from_json(record: dict[str, object]) -> "Profile":
+    def from_json(record: dict[str, object]) -> "LaunchProfile":
         timeline = record["timeline"]
-        return Profile(**record | {"timeline": Timeline(**timeline) if isinstance(timeline, dict) else None})  # type: ignore[arg-type]
+        return LaunchProfile(
+            **record | {"timeline": Timeline(**timeline) if isinstance(timeline, dict) else None}
+        )  # type: ignore[arg-type]

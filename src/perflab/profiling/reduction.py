@@ -1,4 +1,4 @@
-"""Reduces the recordings of one launch to its Profile."""
+"""Reduces the recordings of one launch to its LaunchProfile."""
 
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -12,7 +12,7 @@ from perflab.profiling.cores import ASLEEP
 from perflab.profiling.locating import Codes
 from perflab.profiling.names import Role
 from perflab.profiling.node import Node, read_notes
-from perflab.profiling.profile import Profile, Timeline
+from perflab.profiling.profile import LaunchProfile, Timeline
 from perflab.profiling.recorder import PERIOD
 
 _TIMELINE_CORES, _TIMELINE_MOMENTS, _TIMELINE_FUNCTIONS = 32, 300, 6
@@ -28,13 +28,15 @@ class Recording(NamedTuple):
     end: float
 
 
-def reduce_recordings(recordings: list[Recording], cores: int, ranks: int = 1, calls: int = 1) -> Profile:
+def reduce_recordings(
+    recordings: list[Recording], cores: int, ranks: int = 1, calls: int = 1
+) -> LaunchProfile:
     """The `cores` and `ranks` are those of one node. Each node has a clock of its own, so each is judged by itself."""
     for folder in (folder for recording in recordings for folder in recording.folders):
         if not (folder / "notes").exists():
-            return Profile(obstacle="the samples of a rank did not arrive")
+            return LaunchProfile(obstacle="the samples of a rank did not arrive")
         if obstacle := read_notes(folder).obstacle:
-            return Profile(obstacle=obstacle)
+            return LaunchProfile(obstacle=obstacle)
     codes, timeline, taken, longest = Codes(), None, 0.0, 0.0
     seconds: dict[str, Counter[int]] = defaultdict(Counter)  # by cause and code
     counters: dict[str, Counter[int]] = defaultdict(Counter)
@@ -42,7 +44,7 @@ def reduce_recordings(recordings: list[Recording], cores: int, ranks: int = 1, c
     for folders, start, end in recordings:
         node = Node(folders, codes, (round(start * 1e9), round(end * 1e9)))
         if len(node.instants) < _FEWEST_INSTANTS:
-            return Profile(
+            return LaunchProfile(
                 obstacle=f"a launch must run for {_FEWEST_INSTANTS * PERIOD / 1e6:g} ms to be sampled"
             )
         found = blame(node.grid, node.company(), len(codes.all), cores, ranks)
@@ -75,7 +77,7 @@ def reduce_recordings(recordings: list[Recording], cores: int, ranks: int = 1, c
 
     largest = [code for code, _ in sum(seconds.values(), Counter()).most_common(_LOCATED)]
     lines = codes.source_lines(largest)
-    return Profile(
+    return LaunchProfile(
         cores=cores * len(recordings),
         seconds={cause: by_name(amounts) for cause, amounts in seconds.items()},
         lines={codes.all[code].name: lines[code] for code in reversed(largest) if lines[code]},

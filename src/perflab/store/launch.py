@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from perflab.profiling.profile import Profile
+from perflab.profiling.profile import LaunchProfile
 from perflab.store.answer import Answer
 
 FORMAT = 3
@@ -38,7 +38,7 @@ class Launch:
     calls: int = 1  # behind each sample
     answers: list[Answer] = field(default_factory=list)  # the distinct ones, those of its warm-ups included
     findings: dict[str, Any] | None = None  # the curves and the picture of its Findings
-    profile: Profile | None = None  # of a profiled launch
+    profile: LaunchProfile | None = None  # of a profiled launch
     files: dict[str, str] = field(default_factory=dict)  # where its output and its metrics' files are kept
     cut: list[str] = field(default_factory=list)  # those of them of which only the end was kept
     readings: dict[str, str] | None = (

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from perflab.errors import LabError
-from perflab.profiling.profile import Profile
+from perflab.profiling.profile import LaunchProfile
 from perflab.store.answer import Answer
 from perflab.store.context import Context, Group
 from perflab.store.launch import FORMAT, Header, Launch
@@ -82,7 +82,7 @@ def _add_line(stored: Stored, record: dict[str, Any], header: Header, seen: set[
         text, record["findings"] = record.pop("answer", None), record.pop("exhibit", None)
         record["answers"] = [] if text is None else [{"text": text}]
     if "profile" in record:
-        record["profile"] = Profile.from_json(record["profile"])
+        record["profile"] = LaunchProfile.from_json(record["profile"])
     answers = [Answer(**answer) for answer in record.pop("answers", ())]
     launch = Launch(**record, answers=answers, run=stored.runs[header.run], origin=header)
     if (identity := (point, launch.round_id, launch.started, launch.kind, launch.status)) in seen:
