@@ -94,7 +94,11 @@ def test_a_new_file_beside_the_makefile_compiles_nothing_and_forgets_no_header(p
             "build: gcc -DK={k} -Dmain=f -shared -fPIC p.c -o l.so && gcc m.c ./l.so -o {exe}\ncommand: '{exe}'",
             "every build overwrites l.so,",
         ),
-        ("build: test -f p || gcc -DK={k} p.c -o p\ncommand: ./p", "it kept the p of an earlier build"),
+        ("build: test -f p || gcc -DK={k} p.c -o p\ncommand: ./p", "every build overwrites p,"),
+        (
+            "build: sed -i s/a/a/ n.h; test -f p || gcc -DK={k} p.c -o p\ncommand: ./p",
+            "it kept the p of an earlier build",
+        ),
     ],
 )
 def test_builds_that_would_share_one_program_are_refused(project, study, message):
@@ -276,3 +280,38 @@ def test_two_studies_that_build_in_one_folder_each_get_their_own_program(project
     project.config.write_text(f"studies:\n  a: {a}\n  b: {b}\n")
     project.run("results/a/summary.csv", "results/b/summary.csv")
     assert [project.summary("n", name)["median"][0] for name in "ab"] == [3, 6]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "step",
+    [
+        "[ {k} != 1 ] || echo -DK=5 > new; set -- $(cat new)",
+        "[ {k} != 1 ] || touch on; set -- $(test -e on && echo -DK=5)",
+        "[ {k} != 1 ] || echo -DK=5 > settings; set -- $(cat settings)",
+        "[ {k} != 1 ] || echo -DK=5 >> settings; echo >> settings; set -- $(cat settings)",
+        "test -f settings; set -- $(cat settings) $([ {k} = 1 ] && echo -DK=5); echo $* > settings",
+    ],
+)
+def test_a_flag_that_one_build_leaves_in_any_file_does_not_reach_the_next(project, step, caplog):
+    project.write("settings", "-O1\n")
+    built_with(project, step + "; gcc -DK=1 $* p.c -o {exe}", "grid: {k: [1, 2, 3]}")
+    assert values(project) == values(project) == [15, 3, 3] and caplog.text.count("building for") == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "step", ["sed -i s/3/3*{k}/ n.h", "test -f done || (sed -i s/3/3*{k}/ n.h; touch done)"]
+)
+def test_each_build_patches_the_source_as_the_user_left_it(project, step):
+    built_with(project, step + "; gcc -DK=1 p.c -o {exe}", "grid: {k: [2, 4, 5]}")
+    assert values(project) == [6, 12, 15]
+
+
+def test_a_launch_that_reads_what_only_another_build_wrote_is_refused_unless_it_is_a_source(project):
+    study = "build: '[ {k} = 2 ] || echo 5 > data; cp /bin/cat {exe}'\ncommand: '{exe} data'" + FLAGS
+    project.study(study, ONE)
+    with pytest.raises(LabError, match="for k=2 the workload uses data, which only the build for k=1 wrote"):
+        project.measure()
+    project.study(study + "\nsources: [data]", ONE)
+    assert values(project) == [5, 5]

@@ -76,6 +76,7 @@ class Measurer:
             launch, trace = self._launch(point, observed=False)[0], Trace(obstacle=HARMED)
         self._guard.require_untouched_inputs(trace, setting)
         self._guard.require_no_markers(trace, setting)
+        self._guard.require_own_build(trace, point, self._prepared)
         if setup := self._setups.get(name):
             inputs, executed = trace.inputs | setup.trace.inputs, trace.executed | setup.trace.executed
             trace = replace(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from perflab.launch.child.messages import TraceReport
+from perflab.launch.child.uses import FILE, LISTING
 
 HARMED = "it does not work while it is observed, as debuggers and setuid programs do not"
 
@@ -19,6 +20,8 @@ class Trace:
     edited: set[str] = field(default_factory=set)
     created: set[str] = field(default_factory=set)
     dated: set[str] = field(default_factory=set)
+    extended: set[str] = field(default_factory=set)
+    originals: dict[str, bytes | None] = field(default_factory=dict)
     executed: set[str] = field(default_factory=set)
     obstacle: str = ""
     harmed: bool = False
@@ -26,6 +29,15 @@ class Trace:
     # These two leave out what the hooks did.
     own_inputs: set[tuple[str, str]] = field(default_factory=set)
     own_created: set[str] = field(default_factory=set)
+
+    @property
+    def seen_in_passing(self) -> set[str]:
+        """The paths that were not read, and that may have been looked at only because their folder was listed."""
+        return {
+            path
+            for _, path in self.inputs
+            if (LISTING, os.path.dirname(path)) in self.inputs and (FILE, path) not in self.inputs
+        }
 
 
 def merged(
@@ -61,6 +73,8 @@ def merged(
         edited={path for report in every for path in report["edited"]} - written.keys(),
         created=created,
         dated={path for report in every for path in report["dated"]},
+        extended={path for report in every for path in report["extended"]},
+        originals={path: text for report in every for path, text in report["originals"].items()},
         executed={path for report in every for path in report["executed"]},
         obstacle=max((report["obstacle"] for report in every), default=""),
         harmed=any(report["harmed"] for report in every),

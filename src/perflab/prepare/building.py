@@ -21,13 +21,14 @@ from pathlib import Path
 
 from perflab.errors import LabError
 from perflab.files import digest
-from perflab.launch.child.uses import FILE, STATUS
+from perflab.launch.child.uses import EXISTENCE, FILE, STATUS
 from perflab.launch.runner import Runner
 from perflab.launch.trace import Trace
 from perflab.prepare.dependencies import Inspector, Setting, why_unobserved
 from perflab.prepare.leftovers import SETTINGS, Leftover, Leftovers
 from perflab.prepare.places import BUILD, is_inside, is_own
 from perflab.prepare.receipts import EXE, Receipt, has_receipt
+from perflab.prepare.states import ABSENT
 from perflab.store.launch import Launch
 from perflab.study import template
 from perflab.study.names import describe
@@ -112,16 +113,22 @@ class Builder:
         invocation, before = setting.invocation, self._leftovers.unedited()
         words = invocation.words(invocation.plan.method.build or "")
         created = {name for name, file in before.items() if file.is_created and is_fresh}
+        foreign = {
+            name: file for name, file in before.items() if is_fresh and file.variant != _variant(setting)
+        }
+        changed = self._leftovers.changed(foreign)
         with (
-            self._leftovers.set_aside(created, Path(setting.build, "aside")) as aside,
+            self._leftovers.set_aside(before if is_fresh else {}, Path(setting.build, "aside")) as aside,
             _outdated([self._places.path(name) for name in dict.fromkeys(outdated)]),
         ):
             outcome, trace = self._runner.run(invocation, words)
         self._inspector.forget()
         Path(setting.build, "output.log").write_text(outcome.output)
         inputs = {path for kind, path in trace.inputs if kind == FILE} - trace.created
-        read = self._names([*inputs, *trace.consumed], setting)
-        inherited = created.intersection(read) - self._leftovers.inherited
+        read = self._names([*inputs, *trace.consumed, *trace.extended], setting)
+        sought = {path for kind, path in trace.inputs if kind in (STATUS, EXISTENCE)} - trace.seen_in_passing
+        found = foreign.keys() & self._names([*sought], setting)
+        inherited = (created | changed) & {*read, *found} - self._leftovers.inherited
         self._note(trace, setting, before, inherited)
         if outcome.status != "ok":
             if inherited:  # these may be the cause, and the next attempt does without them
@@ -138,7 +145,8 @@ class Builder:
         """Tells the leftovers what an attempt wrote."""
         folders, created = self._folders(trace, setting), {n for n, file in before.items() if file.is_created}
         # A build that changes the user's files may create their only backup, or files that git expects to stay.
-        edits_sources = any("/.git/" in path for path in trace.consumed) or any(
+        uses_git = any("/.git/" in path for path in trace.consumed)
+        edits_sources = uses_git or any(
             name not in created for name in self._names([*trace.consumed], setting)
         )
         files = {}
@@ -149,13 +157,32 @@ class Builder:
             name = self._places.name(path, setting.build) or BUILD
             is_in_new_folder = any(is_inside(name, folder) for folder in folders)
             if is_in_new_folder or self._names([path], setting):
-                is_new = (is_in_new_folder or path in trace.created) and (
-                    not edits_sources or os.path.basename(name) in SETTINGS
+                was_absent = is_in_new_folder or trace.originals.get(path, b"") is None
+                is_settings = os.path.basename(name) in SETTINGS
+                is_new = (was_absent or (path in trace.created and path not in trace.originals)) and (
+                    not edits_sources or is_settings
                 )
                 content = self._inspector.content(path)
                 origin = before[name].origin if name in before else content
-                files[name] = Leftover(content, _variant(setting), is_new or name in created, origin)
+                if uses_git:
+                    original = ""
+                elif name in before:
+                    original = before[name].original
+                else:
+                    original = (
+                        ABSENT if was_absent else self._keep_original(trace.originals.get(path), setting)
+                    )
+                files[name] = Leftover(
+                    content, _variant(setting), is_new or name in created, origin, original
+                )
         self._leftovers.note(files, folders, inherited)
+
+    def _keep_original(self, text: bytes | None, setting: Setting) -> str:
+        """A file that holds a secret is not copied into the results."""
+        scrub = self._runner.output(setting.invocation).scrub
+        if text is None or scrub(os.fsdecode(text)) != os.fsdecode(text):
+            return ""
+        return self._leftovers.keep_original(text)
 
     def _names(
         self, paths: Sequence[str], setting: Setting, is_wanted: Callable[[str], bool] = os.path.isfile

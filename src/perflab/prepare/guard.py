@@ -10,7 +10,9 @@ from perflab.launch.trace import Trace
 from perflab.prepare.dependencies import Inspector, Setting
 from perflab.prepare.markers import Markers, is_cache
 from perflab.prepare.places import is_inside
+from perflab.prepare.prepare import Prepared, PreparedPoint
 from perflab.store.context import Context
+from perflab.study.names import describe
 
 
 class Guard:
@@ -67,6 +69,23 @@ class Guard:
                     "again, so that work would not be measured; remove it in a `before` hook, give each launch a "
                     "new folder with `files`, or list it under `sources` if it is meant as an input"
                 )
+
+    def require_own_build(self, trace: Trace, point: PreparedPoint, prepared: Prepared) -> None:
+        """A launch that uses a file which only another variant's build wrote would measure that variant."""
+        if not point.receipt:
+            return
+        places, setting = self._inspector.places, point.setting
+        used = (
+            {path for _, path in trace.inputs} - trace.seen_in_passing - {*self._inspector.sources(setting)}
+        )
+        names = {places.name(path, setting.build) or "" for path in used if os.path.isfile(path)}
+        for name in sorted(names & prepared.products.keys() - point.receipt.products.keys()):
+            plan, other = prepared.plan, prepared.products[name]
+            raise LabError(
+                f"{plan.config}: studies.{plan.study}.build: for {describe(point.invocation.point.labels)} the "
+                f"workload uses {name}, which only the build for {describe(other.labels)} wrote; put the axis into "
+                "its name, or list it under `sources` if all variants are meant to share it"
+            )
 
 
 def _is_counter(path: str) -> bool:

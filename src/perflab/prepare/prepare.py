@@ -85,6 +85,12 @@ class Prepared:
             plan, {point.id: prepared(point, builds.get(point.id, Build())) for point in plan.points}
         )
 
+    @cached_property
+    def products(self) -> dict[str, Point]:
+        """A point whose build wrote it, for each file that builds left in the project."""
+        builds = {point.build: point for point in self.points.values()}.values()
+        return {name: p.invocation.point for p in builds if p.receipt for name in p.receipt.products}
+
     def twins(self) -> dict[str, str]:
         """Returns a remark for each point whose build, despite another command, made the same program as an earlier."""
         first: dict[str, PreparedPoint] = {}

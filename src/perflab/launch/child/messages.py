@@ -84,6 +84,8 @@ class TraceReport(TypedDict):
     edited: list[str]  # files that were read, and that something else then changed
     created: list[str]  # files that were looked for in vain and then made
     dated: list[str]  # files whose date a process asked for without opening them, as make does
+    extended: list[str]  # the files that it appended to and then read
+    originals: dict[str, bytes | None]  # the small text files before it changed them, and None for new files
     executed: list[str]
     obstacle: str  # why the launch could not be observed
     harmed: bool  # it did something that does not work under a tracer

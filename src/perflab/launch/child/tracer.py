@@ -91,6 +91,8 @@ class _Tracer:
             "edited": edited,
             "created": created,
             "dated": dated,
+            "extended": self._uses.extended(),
+            "originals": self._uses.originals(),
             "executed": [*self._executed],
             "obstacle": self._obstacle or ("" if self._calls else "this system denies seccomp filters"),
             "harmed": self._harmed,

@@ -1,5 +1,6 @@
 """Keeps account of how a launch used each path, and sorts the paths into inputs and outputs when it has ended."""
 
+import mmap
 import os
 import stat
 import struct
@@ -15,6 +16,7 @@ _FIRST_ACCESS = 0x1 | 0x2 | 0x400 | 0x800 | 0x80000000  # inotify's read, write,
 _WRITES = {"replace", "append"}  # these change a file even if its size and its date stay
 _MOST_LINKS = 40  # that Linux follows in one path
 _NEVER_CONSUMED = "/usr/", "/lib", "/etc/"
+_LARGEST_ORIGINAL, _MOST_ORIGINALS = 1 << 20, 32 << 20  # bytes of one file, and of all
 
 
 def _stamp(path: str) -> tuple[int, ...] | None:
@@ -47,6 +49,17 @@ def _is_mapped(thread: int, path: str) -> bool:
         return os.fsencode(f" {os.path.realpath(path)}\n") in maps.read()
 
 
+def _text(path: str) -> bytes | None:
+    """Reads a text file through memory, which inotify does not take for a read by the launch."""
+    try:
+        with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as data:
+            return data[:] if data.find(b"\0") < 0 else None
+    except ValueError:  # it is empty
+        return b""
+    except OSError:
+        return None
+
+
 class _Use:
     __slots__ = "askers", "before", "changers", "changes", "is_sought", "kinds", "openers"
 
@@ -76,6 +89,8 @@ class Uses:
         self._mappable: set[str] = set()
         self._links: dict[str, tuple[int, ...] | None] = {}  # each changed path, as a link before that
         self._origins: dict[str, str] = {}  # where each renamed file or folder came from
+        self._originals: dict[str, bytes] = {}  # each small text file, before the launch first changed it
+        self._room = _MOST_ORIGINALS
 
     def note(self, thread: int, action: str, path: str, is_local: bool = False) -> None:
         """`is_local` tells that the path was given relative to the working folder, or lies below it."""
@@ -106,6 +121,9 @@ class Uses:
         if action in ("replace", "append", "update", "change"):
             if use.before and FILE in use.kinds and not use.changes and _is_mapped(thread, present):
                 self._mapped.add(path)
+            is_small = use.before and use.before[1] <= min(_LARGEST_ORIGINAL, self._room)
+            if is_small and not use.changes and (text := _text(present)) is not None:
+                self._originals[path], self._room = text, self._room - len(text)
             use.is_sought |= bool(use.kinds and not use.changes)
             use.changes.add(action)
             use.changers.add(thread)
@@ -179,6 +197,15 @@ class Uses:
                 if not folders & filled and (folder, os.path.splitext(path)[1]) not in sorts:
                     drained.append(path)
         return drained
+
+    def originals(self) -> dict[str, bytes | None]:
+        """Returns what the small text files held before the launch changed them, and None for new files."""
+        return {path: None for path in self._written if self._uses[path].before is None} | self._originals
+
+    def extended(self) -> list[str]:
+        """Returns the files that the launch appended to and then read, together with what they held before."""
+        uses = ((path, self._uses[path]) for path in self._read_back)
+        return [path for path, use in uses if use.before and use.changes == {"append"}]
 
     def sort(
         self,
