@@ -77,6 +77,7 @@ RESTART = "if [ -f restart.dat ]; then echo v=1; else echo v=100; echo done >res
     [
         (RESTART, "restart.dat"),
         ("make; echo v=100", "new"),
+        ("[ -f ck.1 ] && cat ck.1 > ck.2 || echo > ck.1; [ -f ck.3 ] || echo > ck.3; echo v=100", "ck.1"),
         ("make old; echo v=100", "old"),
         ("[ -d out ] || (mkdir out; date > out/a); echo v=100", "out"),
     ],
@@ -133,6 +134,22 @@ def test_outputs_and_caches_are_not_taken_for_work_that_is_used_up(bench, script
     for number in (1, 2):
         shell(bench, f"{script}; echo v={number}")
         assert value(bench) == number
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "i=1; while [ -e out.$i ]; do i=$((i+1)); done; date > out.$i",
+        "i=1; while [ -e run$i ]; do i=$((i+1)); done; mkdir run$i; date > run$i/o",
+        "for i in 3 2 1; do [ -f r.$i ] && mv r.$i r.$((i+1)); done; [ -f r ] && mv r r.1; date > r",
+        "[ -f run.log ] && gzip -f run.log; date > run.log",
+        "echo m > m.mod0; cmp -s m.mod0 m.mod && rm m.mod0 || mv m.mod0 m.mod",
+        "cat *.sh; date > run-$(date +%s%N).log",
+    ],
+)
+def test_numbered_and_rotated_outputs_are_neither_refused_nor_measured_again(bench, script):
+    shell(bench, f"{script}; echo v=1", sampling="sampling: {max_launches: 3}")
+    assert value(bench) == 1 and bench.launches_after() == 0
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ class Measurer:
                 break
         self._guard.require_unchanged(record.context, point.setting.build)
         launch.answers = [*answers]
-        yield Made(launch, record.context)
+        yield Made(launch, record.context, self._guard.further_outputs(record.context))
 
     def _launch(self, point: PreparedPoint, observed: bool) -> tuple[Launch, Trace]:
         launch, trace = self._launcher.launch(point.workload, observed)

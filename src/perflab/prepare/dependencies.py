@@ -64,6 +64,12 @@ def why_unobserved(trace: Trace, has_sources: bool) -> str:
     return trace.obstacle
 
 
+def _is_older_copy(path: str, trace: Trace) -> bool:
+    """Tells whether it is one of the numbered copies of an output that the workload rotates, such as run.log.2."""
+    output, _, number = path.rpartition(".")
+    return number.isdecimal() and output in trace.written
+
+
 class Inspector:
     """Looks at the files as they are now. It remembers what it has seen, since most points share most files."""
 
@@ -129,6 +135,8 @@ class Inspector:
         on_the_path = {*setting.search_path}
         for kind, path in trace.inputs:
             folder, base = os.path.split(path)
+            if kind in (STATUS, EXISTENCE) and _is_older_copy(path, trace):
+                continue
             if folder in on_the_path and kind in (FILE, STATUS, EXISTENCE):
                 yield f"{PROGRAM} {base}"
                 if not os.path.lexists(path):  # another shell looks in other folders, with the same result

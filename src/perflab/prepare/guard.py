@@ -5,10 +5,10 @@ import re
 
 from perflab.errors import LabError
 from perflab.files import stamp
-from perflab.launch.child.uses import FILE
+from perflab.launch.child.uses import FILE, LISTING
 from perflab.launch.trace import Trace
 from perflab.prepare.dependencies import Inspector, Setting
-from perflab.prepare.markers import Markers, is_cache
+from perflab.prepare.markers import Markers, is_cache, series
 from perflab.prepare.places import is_inside
 from perflab.prepare.prepare import Prepared, PreparedPoint
 from perflab.store.context import Context
@@ -20,6 +20,7 @@ class Guard:
         self._inspector, self._markers = inspector, Markers(inspector.places.cache)
         self._files: dict[tuple[str, str], list[tuple[str, str, str]]] = {}  # by group and build
         self._verified: dict[tuple[str, str], list[int] | None] = {}  # the stamp at which a path had a state
+        self._numbered: set[str] = set()  # what observed launches wrote under a name with a number
 
     def require_unchanged(self, context: Context, build: str) -> None:
         assert context.dependencies
@@ -31,6 +32,23 @@ class Guard:
                     if self._inspector.content(path) != state:
                         raise _edited(name)
                     self._verified[path, state] = now
+
+    def further_outputs(self, context: Context) -> list[str]:
+        """Returns the outputs that timed launches added to a listed folder, under names with a new time or number."""
+        assert context.dependencies
+        inspector, found = self._inspector, []
+        for group in context.dependencies.groups.values():
+            for key in (key for key in group if key.startswith(f"{LISTING} ")):
+                folder = inspector.places.path(name := key.split(" ", 1)[1])
+                known = {series(path) for path in self._numbered if os.path.dirname(path) == folder}
+                if known and os.path.isdir(folder) and not group[key].startswith("/"):
+                    entries = {*os.listdir(folder)} - {*group[key].splitlines()}
+                    found += [
+                        os.path.normpath(f"{name}/{e}") for e in entries if series(f"{folder}/{e}") in known
+                    ]
+        found = sorted({*found} - inspector.outputs)
+        inspector.outputs.update(found)
+        return found
 
     def require_untouched_inputs(self, trace: Trace, setting: Setting) -> None:
         """A launch that reads a file and then changes it leaves other data for the next one.
@@ -46,7 +64,8 @@ class Guard:
                 continue
             is_named = re.search(rf"(?<![\w.-]){re.escape(os.path.basename(path))}(?![\w.-])", named)
             is_hidden = re.search(r"(^|/)\.[^./]", name)
-            if is_named or path in trace.executed or not (only_appends or is_hidden or _is_counter(path)):
+            is_record = only_appends or is_hidden or _is_counter(path) or _is_rotated_log(path, trace)
+            if is_named or path in trace.executed or not is_record:
                 deed = "reads {} and then changes" if os.path.lexists(path) else "finds {} and then removes"
                 raise LabError(
                     f"the workload {deed.format(name)} it, so each launch would measure other data; "
@@ -61,6 +80,7 @@ class Guard:
         generated = {path for path in arguments - trace.executed if (FILE, path) in trace.own_inputs}
         names = {path: places.name(path) for path in trace.own_created - generated}
         left = [path for path, name in names.items() if name and not is_cache(name, os.path.isdir(path))]
+        self._numbered |= {path for path in trace.written if series(path) != path}
         self._markers.note(left, trace, point)
         for path in self._markers.found(trace, point):
             if not any(is_inside(source, path) for source in self._inspector.sources(setting)):
@@ -93,6 +113,12 @@ def _is_counter(path: str) -> bool:
         return False
     with open(path, "rb") as stream:
         return bool(re.fullmatch(rb"\d{0,20}\n?", stream.read(32)))
+
+
+def _is_rotated_log(path: str, trace: Trace) -> bool:
+    """Tells whether the launch read a log only to keep a copy of it, and then began a new one."""
+    copies = (other for other in trace.written if other != path and other.startswith(path))
+    return path.endswith(".log") and os.path.isfile(path) and any(map(os.path.isfile, copies))
 
 
 def _edited(name: str) -> LabError:

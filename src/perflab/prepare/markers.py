@@ -14,6 +14,11 @@ from perflab.prepare.places import is_inside, is_own
 _CACHE = re.compile(
     r"(^|/)\.[^./][^/]*/|cache|(?<![a-z])jit(?![a-z])|torchinductor|(?<![a-z])lock/?$", re.IGNORECASE
 )
+_DRAFTS = (
+    "0",
+    ".tmp",
+    ".new",
+)  # endings of a file that is to replace another if it differs, as gfortran's modules do
 _CODE = ".so", ".pyc", ".cubin", ".ptx"
 
 
@@ -45,14 +50,28 @@ class Markers:
             is_compiled = any(
                 path == os.path.dirname(c) or os.path.dirname(path) == os.path.dirname(c) for c in loaded
             )
+            is_made_again = _writes_below(trace, path) or any(path + end in trace.written for end in _DRAFTS)
             if stamp == _stamp(path) and not (
-                is_seen_in_passing or is_compiled or _writes_below(trace, path)
+                is_seen_in_passing or is_compiled or is_made_again or _is_passed_over(trace, path)
             ):
                 yield path
 
 
 def is_cache(name: str, is_folder: bool) -> bool:
     return bool(_CACHE.search(name + "/" * (is_folder or not is_own(name))))
+
+
+def series(path: str) -> str:
+    """Returns what a path has in common with those whose last name differs from its own only in numbers."""
+    folder, name = os.path.split(path)
+    return os.path.join(folder, re.sub(r"\d+", "#", name))
+
+
+def _is_passed_over(trace: Trace, path: str) -> bool:
+    """Tells whether the launch only found this name taken, and chose the next free one for its output."""
+    return any(series(other) == series(path) for other in trace.own_created) and not any(
+        kind == FILE and is_inside(other, path) for kind, other in trace.own_inputs
+    )
 
 
 def _writes_below(trace: Trace, folder: str) -> bool:
