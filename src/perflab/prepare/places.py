@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import perflab
@@ -32,6 +33,10 @@ def is_inside(path: str, folder: str) -> bool:
 def is_own(name: str) -> bool:
     """Tells whether a name is that of something in the config's folder."""
     return not name.startswith(("/", "../", BUILD)) and name != ".."
+
+
+def _holds_a_store(folder: str) -> bool:
+    return os.path.isdir(f"{folder}/store") and any(Path(folder).glob("store/*/*.jsonl"))
 
 
 class Places:
@@ -84,14 +89,19 @@ class Places:
         marks = f"store/{name}", f"{name}/request.txt", f"{name}/plan.json", f"{name}/builds"
         return name in ("store", "logs", "cache") or any(os.path.exists(f"{self._root}/{m}") for m in marks)
 
-    def is_unlisted(self, folder: str, entry: str) -> bool:
-        """Tells whether the lab made this entry of a folder. That holds for the results of other runs too."""
-        path = os.path.join(folder, entry)
-        return (
-            self._is_result(path)
-            or (folder == self._root and self._is_labs_folder(entry))
-            or (os.path.isdir(f"{path}/store") and any(Path(path).glob("store/*/*.jsonl")))
-        )
+    def unlisted(self, folder: str) -> set[str]:
+        """Returns the entries of a folder that the lab made. The results of other runs are among them."""
+        found = {os.path.relpath(self.results, folder)}  # also before anything has been stored there
+        has_results = is_inside(folder, self._root)
+        with suppress(OSError), os.scandir(folder) as entries:
+            found.update(
+                entry.name
+                for entry in entries
+                if (has_results and self._is_result(entry.path))
+                or (folder == self._root and self._is_labs_folder(entry.name))
+                or (not entry.is_file(follow_symlinks=False) and _holds_a_store(entry.path))
+            )
+        return found
 
     def path(self, name: str, build: str = "", folder: str = "") -> str:
         if name.startswith(BUILD):

@@ -74,14 +74,11 @@ class States:
     def counted(self, folder: str, names: Collection[str] | Iterator[str]) -> list[str]:
         """Leaves out of a folder's entries those that the lab, an editor or the workload itself made."""
         own = self._places.name(folder) or folder
-        prefix, results = "" if own == "." else f"{own}/", os.path.relpath(self._places.results, folder)
+        prefix, unlisted = "" if own == "." else f"{own}/", self._places.unlisted(folder)
         return [
             n
             for n in names
-            if n != results
-            and prefix + n not in self._outputs
-            and not _UNLISTED.fullmatch(n)
-            and not self._places.is_unlisted(folder, n)
+            if n not in unlisted and prefix + n not in self._outputs and not _UNLISTED.fullmatch(n)
         ]
 
     @staticmethod
