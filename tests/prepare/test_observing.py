@@ -77,7 +77,7 @@ RESTART = "if [ -f restart.dat ]; then echo v=1; else echo v=100; echo done >res
     [
         (RESTART, "restart.dat"),
         ("make; echo v=100", "new"),
-        ("[ -f ck.1 ] && cat ck.1 > ck.2 || echo > ck.1; [ -f ck.3 ] || echo > ck.3; echo v=100", "ck.1"),
+        ("[ -f s1 ] || date > s1; [ -f s2 ]; date > s2; echo v=100", "s1"),
         ("make old; echo v=100", "old"),
         ("[ -d out ] || (mkdir out; date > out/a); echo v=100", "out"),
     ],
@@ -91,6 +91,12 @@ def test_work_that_only_the_first_launch_does_is_refused_until_a_hook_undoes_it(
             bench.measure()
     shell(bench, script, f"before: rm -rf {name}")
     assert value(bench) == 100
+
+
+def test_a_program_that_resumes_from_its_last_numbered_checkpoint_is_refused(bench):
+    shell(bench, "i=1; while [ -e ck.$i ]; do i=$((i+1)); done; cat ck.$((i-1)); date > ck.$i; echo v=1")
+    with pytest.raises(LabError, match=r"finds ck\.1"):
+        bench.measure()
 
 
 def test_a_file_that_the_first_launch_makes_can_be_declared_an_input(bench):

@@ -20,7 +20,7 @@ class Guard:
         self._inspector, self._markers = inspector, Markers(inspector.places.cache)
         self._files: dict[tuple[str, str], list[tuple[str, str, str]]] = {}  # by group and build
         self._verified: dict[tuple[str, str], list[int] | None] = {}  # the stamp at which a path had a state
-        self._numbered: set[str] = set()  # what observed launches wrote under a name with a number
+        self._numbered: set[str] = set()  # the series of each output, and of its older copies
 
     def require_unchanged(self, context: Context, build: str) -> None:
         assert context.dependencies
@@ -40,7 +40,7 @@ class Guard:
         for group in context.dependencies.groups.values():
             for key in (key for key in group if key.startswith(f"{LISTING} ")):
                 folder = inspector.places.path(name := key.split(" ", 1)[1])
-                known = {series(path) for path in self._numbered if os.path.dirname(path) == folder}
+                known = {path for path in self._numbered if os.path.dirname(path) == folder}
                 if known and os.path.isdir(folder) and not group[key].startswith("/"):
                     entries = {*os.listdir(folder)} - {*group[key].splitlines()}
                     found += [
@@ -80,7 +80,7 @@ class Guard:
         generated = {path for path in arguments - trace.executed if (FILE, path) in trace.own_inputs}
         names = {path: places.name(path) for path in trace.own_created - generated}
         left = [path for path, name in names.items() if name and not is_cache(name, os.path.isdir(path))]
-        self._numbered |= {path for path in trace.written if series(path) != path}
+        self._numbered |= {series(path) + end for path in trace.written for end in ("", ".#")}
         self._markers.note(left, trace, point)
         for path in self._markers.found(trace, point):
             if not any(is_inside(source, path) for source in self._inspector.sources(setting)):

@@ -69,7 +69,8 @@ def series(path: str) -> str:
 
 def _is_passed_over(trace: Trace, path: str) -> bool:
     """Tells whether the launch only found this name taken, and chose the next free one for its output."""
-    return any(series(other) == series(path) for other in trace.own_created) and not any(
+    new = (other for other in trace.own_created if trace.originals.get(other, b"") is None)
+    return series(path) in map(series, new) and not any(
         kind == FILE and is_inside(other, path) for kind, other in trace.own_inputs
     )
 
