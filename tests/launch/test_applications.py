@@ -181,6 +181,33 @@ def test_a_star_finds_the_one_file_that_the_launch_wrote(bench):
     assert "it wrote several of out[a]-*.txt" in value(bench)[0]
 
 
+def test_only_what_a_launch_adds_to_a_log_is_its_own(bench):
+    bench.write("log", "v=7\n")
+    study = "command: sh -c 'echo {text} >> log'\nmetrics: {v: {regex: 'v=(.)', file: log}}\nparams: "
+    bench.study(study + "{text: gave up}")
+    assert value(bench) == ["the regex v=(.) of the metric v matched nothing in log"]
+    bench.study(study + "{text: v=2}")
+    assert value(bench) == [2]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("t: \x1b[32m12.5\x1b[0m", 12.5),
+        ("t: 1\rt: 2\rt: 3\r", 3),
+        ("t: NaN\nt: 4\ndt: NaN", 4),
+        ("t: 1.5\nt:   NaN", "finds only a value from before `t: NaN`"),
+        ("t: 1.5\nt:******", "finds only a value from before `t:******`"),
+        ("t: 0.1234-101", "takes only 0.1234 of the number 0.1234-101"),
+    ],
+)
+def test_a_regex_for_digits_gives_the_last_value_or_none(bench, text, expected):
+    (bench.folder / "out").write_text(text)
+    bench.study("command: cat out\nmetrics: {v: {regex: '^t: *([\\d.]+)'}}")
+    (found,) = value(bench)
+    assert expected in found if isinstance(expected, str) else found == expected
+
+
 def test_one_point_does_not_read_the_result_file_of_another(bench):
     bench.study("""
         shell: true
@@ -197,6 +224,13 @@ def test_one_point_does_not_read_the_result_file_of_another(bench):
         ('starting\n{"a": {"b.c": [1,\n2.5]}}\ndone', "a.b.c[1]", [2.5]),
         ('{"t": 1}\n{"t": "2e3"}\n{"other": 0}', "t", [2000]),
         ('\ufeff{"t": 4}\r\n', "t", [4]),
+        ('{"t": 1}{"t": 2}', "t", [2]),
+        ("[5, 6]\n[1] rank 1 is done", "[0]", [5]),
+        (
+            '{"t": 1}\n{"t": 2, "x": inf}',
+            "t",
+            ["the last JSON in the output that has t is cut off or not valid"],
+        ),
         ('{"t": true}', "t", ["the metric v is 'True', not a number"]),
         ('{"t": NaN}', "t", ["the metric v is nan, which cannot be a measurement"]),
         ('{"u": 1}', "t", ["the JSON in the output has no t"]),

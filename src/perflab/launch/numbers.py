@@ -5,12 +5,13 @@ import re
 LARGEST = 1e150  # beyond it a square overflows; such a value stands for "none yet", as DBL_MAX does
 _SEPARATOR = "[,:'_\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]"
 _NUMBER = re.compile(
-    r"0[xX][0-9a-fA-F]+|(?:(?<![\w.)\]-])[-−])?(?:\d+(?:\.\d*)?|(?<![\w.])\.\d+)(?:[eEdD][-+]?\d+)?"
+    r"0[xX][0-9a-fA-F]+|(?:(?<![\w.)\]-])[-−])?(?:\d\.\d{2,}[-+]\d{3}(?![\d.])|\d+(?:\.\d*)?|(?<![\w.])\.\d+)(?:[eEdD][-+]?\d+)?"
 )
 _WITH_SEPARATORS = re.compile(rf"[\d.]*\d(?:{_SEPARATOR}\d[\d.]*)+")
 _THOUSANDS = "[,'\N{RIGHT SINGLE QUOTATION MARK} \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]"
 _GROUPED = re.compile(rf"[-+]?[1-9]\d{{0,2}}({_THOUSANDS})\d{{3}}(\1\d{{3}})*(\.\d*)?")
 _DECIMAL_COMMA = re.compile(r"(?<![\d,])(0,\d+|\d+,(\d\d?|\d{4,}))(?![\d,])")
+_NO_VALUE = r"(?i:[-+]?(?:nan|inf|infinity)\b|\*{3,}|-\d\S*)"
 _CONTEXT = 64  # characters on each side of a match in which its number may go on
 
 
@@ -66,6 +67,17 @@ def cut_number(match: re.Match[str], may_drop_decimals: bool = False) -> str | N
             ):
                 return whole[0]
     return None
+
+
+def later_miss(match: re.Match[str]) -> str | None:
+    """Returns a later report of the same kind that the regex cannot match, as `[\\d.]+` cannot NaN or Fortran's stars."""
+    label = match.string[match.start() : match.start(min(1, match.re.groups))].strip()
+    if not re.search(r"[^\W\d]", label):
+        return None
+    like = r"\s*".join(r"\d+".join(map(re.escape, re.split(r"\d+", word))) for word in label.split())
+    start = "(?m)^ *" if match.re.pattern.startswith("^") else r"(?<!\w)"
+    found = re.compile(rf"{start}{like} *{_NO_VALUE}").search(match.string, match.end())
+    return found and found[0].strip()
 
 
 def _is_list(text: str) -> bool:

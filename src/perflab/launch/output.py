@@ -23,7 +23,8 @@ _BATCH = 4 << 20  # bytes that are searched at a time
 _OVERLAP = 256 << 10  # bytes that two batches share, and so the longest match that is sure to be found
 _PATIENCE = 20.0  # seconds for one batch; a regex that takes longer is backtracking without end
 _TAIL_LINES, _TAIL_LENGTH = 12, 1500
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
+_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_ESCAPES = re.compile(rf"{_COLOURS.pattern}|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 class Output:
@@ -48,8 +49,9 @@ class Output:
             self._overflow.write(data)
         self.size += len(data)
 
-    def feed_file(self, path: Path) -> None:
+    def feed_file(self, path: Path, start: int = 0) -> None:
         with path.open("rb") as stream:
+            stream.seek(start)
             while data := stream.read(_BATCH):
                 self.feed(data)
 
@@ -82,8 +84,7 @@ class Output:
             """Returns the last match that starts in these bytes. The text round them is there to be looked at."""
             places = max(0, start - 200), start, end, end + _OVERLAP
             before, text, after = (
-                self._read(*places[k : k + 2]).decode("utf-8-sig", "replace").replace("\r\n", "\n")
-                for k in range(3)
+                _as_shown(self._read(*places[k : k + 2]).decode("utf-8-sig", "replace")) for k in range(3)
             )
             last, limit = None, len(before) + len(text)
             with _time_limit(min(_PATIENCE, deadline - time.monotonic())):
@@ -107,6 +108,11 @@ class Output:
     def tail(self) -> str:
         text = self.end(_OVERLAP // 8)
         return _ESCAPES.sub("", "\n".join(text.rstrip()[-_TAIL_LENGTH:].splitlines()[-_TAIL_LINES:]))
+
+
+def _as_shown(text: str) -> str:
+    """Takes out a terminal's codes, which hold digits, and gives each state of a progress line a line of its own."""
+    return _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager

@@ -38,6 +38,7 @@ OUTPUT = (
 )
 _CHECK = ""  # stands for the check among the names of the metrics
 _TICK = 2_000_000_000  # nanoseconds within which two writes may give a file the same dates
+_COMPARED = 64 << 10  # bytes at the end of an old file that tell whether it was appended to or replaced
 _expression = functools.cache(Expression)
 
 
@@ -64,6 +65,7 @@ class NewTexts(Texts):
         self._folder = folder
         self._patterns = {file: template.fill(file, invocation.values) for file in files if file}
         self._before = {path: _aged_stamp(path) for file in self._patterns for path in self._matches(file)}
+        self._ends = {path: (size := path.stat().st_size, _before(path, size)) for path in self._before}
         self._texts: dict[str | None, Output] = {None: output}
 
     def of(self, file: str | None) -> Output:
@@ -77,8 +79,13 @@ class NewTexts(Texts):
                     f"it wrote several of {pattern}: {names}" if written else f"it did not write {pattern}",
                 )
             self._texts[file] = Output(self._texts[None].scrub, self._scratch)
-            self._texts[file].feed_file(written[0])
+            self._texts[file].feed_file(written[0], self._start(written[0]))
         return self._texts[file]
+
+    def _start(self, path: Path) -> int:
+        """Returns where the launch's own part of a file begins. In a log that has grown, the rest is of earlier ones."""
+        size, end = self._ends.get(path, (0, b""))
+        return size if path.stat().st_size > size and _before(path, size) == end else 0
 
     def _matches(self, file: str) -> list[Path]:
         """A star stands for any part of a name, as some programs put the time or their process's id into it."""
@@ -128,6 +135,12 @@ def _aged_stamp(path: Path) -> list[int] | None:
         with suppress(PermissionError):
             os.utime(path, ns=(earlier, earlier))
     return stamp(path)
+
+
+def _before(path: Path, place: int) -> bytes:
+    with path.open("rb") as stream:
+        stream.seek(start := max(0, place - _COMPARED))
+        return stream.read(place - start)
 
 
 def _name(file: str | None) -> str:

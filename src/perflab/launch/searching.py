@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from perflab.launch.child.answer import answer_of
-from perflab.launch.numbers import captured, cut_number, number
+from perflab.launch.numbers import captured, cut_number, later_miss, number
 from perflab.launch.outcome import BadLaunch
 from perflab.launch.output import MAX_OUTPUT, Output
 from perflab.store.answer import Answer
@@ -15,6 +15,8 @@ from perflab.study.schema import Check, Metric
 
 _MAX_JSON = 64 << 20  # bytes
 _MAX_DOCUMENTS = 10_000  # lines at the end of a text at which a JSON document is tried
+# A document starts a line or follows another at once. A number in brackets before a line of a log is none.
+_DOCUMENT = re.compile(r"(?m)(\A\s*|^|(?<=\})(?=\{))(\{|\[(?!\d+\] *\S))")
 _CONTEXT = 2000  # characters on each side of a number that show how its program writes others
 
 
@@ -87,6 +89,9 @@ def _require_whole_number(
             f"the regex {match.re.pattern} of {whose} takes only {found} of the number {text.scrub(whole)}"
         )
         raise BadLaunch("failed", f"{problem}; capture it whole, as (\\S+) does")
+    if later := later_miss(match):
+        problem = f"the regex {match.re.pattern} of {whose} finds only a value from before `{text.scrub(later)[:80]}`"
+        raise BadLaunch("failed", f"{problem}; capture any value, as (\\S+) does")
 
 
 def _in_json(path: str, text: Output, where: str) -> Any:
@@ -94,19 +99,28 @@ def _in_json(path: str, text: Output, where: str) -> Any:
     if text.size > _MAX_JSON:
         raise BadLaunch("failed", f"{where} is larger than the {_MAX_JSON >> 20} MiB that are read as JSON")
     content, decoder = "".join(text.texts()), json.JSONDecoder()
-    starts = [match.end() - 1 for match in re.finditer(r"(?m)(\A\s*|^)[{\[]", content)][-_MAX_DOCUMENTS:]
-    found, end, documents = [], 0, 0
-    for start in (start for start in starts if start >= end):
-        with suppress(ValueError, RecursionError, LookupError):
+    starts = [match.end() - 1 for match in _DOCUMENT.finditer(content)][-_MAX_DOCUMENTS:]
+    keys = re.sub(r"\[(-?\d+)\]", r".\1", path).strip(".").split(".")
+    found, end, documents, is_damaged = [], 0, 0, False
+    for start, following in zip(starts, [*starts[1:], len(content)], strict=False):
+        if start < end:
+            continue
+        try:
             document, end = decoder.raw_decode(content, start)
-            documents += 1
-            found.append(_at(document, re.sub(r"\[(-?\d+)\]", r".\1", path).strip(".").split(".")))
+        except (ValueError, RecursionError):
+            is_damaged |= f'"{keys[0]}"' in content[start:following]
+            continue
+        documents += 1
+        with suppress(LookupError):
+            found, is_damaged = [_at(document, keys)], False
     if not found:
         raise BadLaunch(
             "failed",
             f"the JSON in {where} has no {path}" if documents else f"{where} holds no valid JSON in UTF-8",
         )
-    return found[-1]
+    if is_damaged:
+        raise BadLaunch("failed", f"the last JSON in {where} that has {keys[0]} is cut off or not valid")
+    return found[0]
 
 
 def _at(value: Any, keys: list[str]) -> Any:
