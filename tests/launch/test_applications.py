@@ -1,6 +1,7 @@
 """Programs that need decks, folders, hooks and result files."""
 
 import gzip
+import os
 import shutil
 import subprocess
 
@@ -83,6 +84,31 @@ def test_a_mistake_in_the_files_is_reported_before_anything_runs(bench, files, m
     with pytest.raises(LabError, match=f"(?i){message}"):
         bench.measure()
     assert not bench.stored()
+
+
+@pytest.mark.parametrize("placeholder", ["${n}", "{{n}}", "{{ n }}", "{n:5d}", "@n@"])
+def test_a_placeholder_of_another_template_language_is_refused_unless_the_value_is_used(bench, placeholder):
+    study = f"command: cat deck\nfiles: {{deck: {{template: t}}}}\ngrid: {{n: [1, 2]}}\n{V}"
+    bench.study(study)
+    bench.write("t", f"v=1\n{placeholder}")
+    with pytest.raises(LabError, match=r"line 2: .* would stay as it is; write \{n\}"):
+        bench.measure()
+    bench.write("t", f"v={{n}}\n{placeholder}")
+    assert value(bench) == [1, 2]
+
+
+def test_the_name_of_a_file_is_not_taken_for_its_text(bench):
+    bench.write("base.in", "v=1")
+    bench.study("command: cat deck\nfiles: {deck: base.in}")
+    with pytest.raises(LabError, match=r"write \{template: base.in\}"):
+        bench.measure()
+
+
+@pytest.mark.parametrize(("source", "reason"), [(".", "holds the results"), ("d", "is a named pipe")])
+def test_a_folder_that_cannot_be_copied_fails_the_point(bench, source, reason):
+    os.mkfifo(bench.write("d/a", "").with_name("pipe"))
+    bench.study(f"command: 'true'\nfiles: {{x: {{copy: {source}}}}}")
+    assert reason in bench.measure().reason[0]
 
 
 def test_a_failed_launch_leaves_its_folder_without_secrets(bench):

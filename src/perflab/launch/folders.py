@@ -1,5 +1,6 @@
 """The new folder that each launch of a study with `files` runs in."""
 
+import errno
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -43,14 +44,16 @@ class LaunchFolder:
                     path.symlink_to(source)
                     self._links[name] = source
                 elif file.copy_of:
-                    (shutil.copytree if os.path.isdir(source) else shutil.copy)(source, path)
+                    _copy(source, path)
                 else:
                     text = read_template(Path(source)) if file.template else str(file.text)
                     if file.template:
                         require_placeholders(text, values, source)
                     path.write_text(template.fill(text, values), encoding="utf-8", errors="surrogateescape")
                     path.chmod(0o755 if text.startswith("#!") else 0o644)
-            except (FileNotFoundError, PermissionError, shutil.Error, ValueError) as error:
+            except (OSError, ValueError) as error:
+                if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                    raise
                 raise BadLaunch("failed", f"cannot make {name}: {error}") from None
 
     def stdin(self) -> str | None:
@@ -62,14 +65,14 @@ class LaunchFolder:
         self._read.append(
             path := str(self.path / name if (self.path / name).exists() else plan.folder / name)
         )
-        if not os.path.isfile(path):
+        if not os.path.isfile(path) and path != os.devnull:
             raise BadLaunch("failed", f"there is no file {name} to give it as its standard input")
         return path
 
     def inputs(self) -> Iterator[tuple[str, str]]:
         """Yields what the lab itself has read on the launch's behalf, as a trace would have it."""
         for source in (os.path.normpath(self.outside(path)) for path in self._read):
-            yield FILE, source
+            yield from [(FILE, source)] * (source != os.devnull)
             for folder, _, names in os.walk(source, followlinks=True):
                 yield LISTING, folder
                 yield from ((FILE, os.path.join(folder, name)) for name in names)
@@ -89,12 +92,26 @@ class LaunchFolder:
         """Moves it, in place of the point's last failed folder, and takes the secrets out of its files."""
         _remove(place)
         place.parent.mkdir(parents=True, exist_ok=True)
-        for path in Path(shutil.move(self.path, place)).rglob("*"):
+        for path in sorted(Path(shutil.move(self.path, place)).rglob("*"), reverse=True):
             if path.is_file() and not path.is_symlink() and path.stat().st_size <= _LARGEST_SCRUBBED:
                 content = os.fsdecode(path.read_bytes())
                 if (scrubbed := scrub(content)) != content:
                     path.unlink()  # it may be a hard link to a file of the user's
                     path.write_bytes(os.fsencode(scrubbed))
+            if (name := scrub(path.name)) != path.name:
+                path.rename(path.with_name(name))
+
+
+def _copy(source: str, path: Path) -> None:
+    if not os.path.isdir(source):
+        shutil.copy(source, path)
+    elif path.is_relative_to(os.path.realpath(source)):
+        raise ValueError(f"{source} holds the results, and so its own copy; use `link`, or name what to copy")
+    else:
+        try:
+            shutil.copytree(source, path)
+        except shutil.Error as errors:
+            raise ValueError(errors.args[0][0][2]) from None
 
 
 def _remove(folder: Path) -> None:

@@ -53,6 +53,8 @@ class Contents:
 
 
 def _mentions(path: str, names: Sequence[str]) -> list[str]:
+    if not os.path.isfile(path):  # opening a named pipe would wait for a writer
+        return []
     try:
         with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as data:
             is_elf = data[:6] == b"\x7fELF\x02\x01"

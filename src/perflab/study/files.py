@@ -1,12 +1,13 @@
 """The files that a study puts into each launch's folder."""
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path, PurePosixPath
 
 from perflab.errors import suggest
 from perflab.study import template
-from perflab.study.grid import KeyedError, at_key
+from perflab.study.grid import MEANINGFUL, KeyedError, at_key
 from perflab.study.schema import Method
 from perflab.study.values import Text
 
@@ -47,6 +48,10 @@ def check_point(method: Method, folder: Path, values: Mapping[str, Text], checke
     sources = [
         (f"files.{name}", file.source, bool(file.template)) for name, file in (method.files or {}).items()
     ]
+    for name, file in (method.files or {}).items():
+        if file.text and "\n" not in file.text and os.path.isfile(folder / template.fill(file.text, values)):
+            way_out = f"write {{template: {file.text}}}, {{copy: ...}} or {{link: ...}} for that file"
+            raise KeyedError(f"files.{name}", f"a plain string is the file's text, not its source; {way_out}")
     if method.stdin and template.fill(method.stdin, values) not in names and not method.before:
         sources.append(("stdin", method.stdin, False))
     for key, source, is_template in sources:
@@ -57,7 +62,30 @@ def check_point(method: Method, folder: Path, values: Mapping[str, Text], checke
             raise KeyedError(key, f"there is no {path}")
         if is_template and os.path.exists(path):
             with at_key(key):
-                require_placeholders(read_template(Path(path)), values, path)
+                require_placeholders(text := read_template(Path(path)), values, path)
+                _require_filled(text, values.keys() - _used(method, folder, values), path)
+
+
+def _used(method: Method, folder: Path, values: Mapping[str, Text]) -> set[str]:
+    """Returns the names of the values that reach a launch in some way, or may."""
+    paths = [folder / template.fill(f.template, values) for f in (method.files or {}).values() if f.template]
+    texts = [method.model_dump_json(), *(read_template(path) for path in paths if path.exists())]
+    return {
+        *MEANINGFUL,
+        "here",
+        "python",
+        "exe",
+        *template.placeholders(texts),
+        *(values if method.target else ()),
+    }
+
+
+def _require_filled(text: str, unused: Collection[str], path: str) -> None:
+    """Refuses the placeholder of another template language, with which all points would get the same deck."""
+    for name in sorted(unused):
+        if found := re.search(rf"\$?\{{+ *{name} *(:[^{{}}\n]*)?\}}+|([@#%]){name}\2", text):
+            line = text.count("\n", 0, found.start()) + 1
+            raise ValueError(f"{path}: line {line}: {found[0]} would stay as it is; write {{{name}}}")
 
 
 def require_placeholders(text: str, known: Collection[str], path: str) -> None:
