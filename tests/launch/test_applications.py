@@ -378,3 +378,23 @@ def test_an_error_in_one_study_hides_no_other_table(bench):
     )
     output = bench.run(expect=1)
     assert "and then changes it" in output and "s: 1 " in output and bench.summary().launches[0] >= 3
+
+
+@pytest.mark.parametrize(
+    ("study", "message"),
+    [
+        ("metrics: {'region:a': {regex: x, unit: '%'}}", "a region is a time"),
+        ("params: {n: 1}\nmetrics: {n: {regex: x}, v: {derive: 2 * n}}", "n is both a value"),
+        ("grid: {n: {start: 1, stop: 9}}", "a range has no start"),
+        ("grid: {n: {to: 9, step: 2}}", "a range has `from` and `to`"),
+    ],
+)
+def test_a_study_that_could_be_misread_is_refused(bench, study, message):
+    bench.study(f"command: 'true'\n{study}")
+    with pytest.raises(LabError, match=message):
+        bench.measure()
+
+
+def test_a_region_in_a_unit_that_is_spelled_out_is_stored_in_seconds(bench):
+    bench.study("command: echo 250\nmetrics: {'region:a': {regex: '.+', unit: milliseconds}}")
+    assert value(bench, "region:a") == [0.25]

@@ -11,14 +11,17 @@ _KEYS = "from", "to", "step", "times"
 
 
 def is_range(node: Mapping[str, object]) -> bool:
-    return "from" in node and ("to" in node or "step" in node or "times" in node)
+    """A range in other words is one too, so that it is refused and not taken for two labels."""
+    keys = {key.lower() for key in node}
+    has_ends = bool(keys & {"from", "start"} and keys & {"to", "stop", "end"})
+    return has_ends or bool(keys & {"step", "times"} and keys & {"from", "to", "start", "min"})
 
 
 def expand_range(node: Mapping[str, object]) -> list[Plain]:
     """Returns the values as if they had been typed. Both ends count, and steps of 0.1 stay exact."""
     for key in (key for key in node if key not in _KEYS):
         raise ValueError(f"a range has no {key}; {suggest(key, _KEYS)}")
-    if "to" not in node or ("step" in node and "times" in node):
+    if not {"from", "to"} <= node.keys() or ("step" in node and "times" in node):
         raise ValueError("a range has `from` and `to`, and at most one of `step` and `times`")
     value, end, step, times = (_number(key, node.get(key, "1")) for key in _KEYS)
     step = Decimal(0) if "times" in node else step

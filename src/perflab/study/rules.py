@@ -10,7 +10,7 @@ from perflab.declaration import Kernel
 from perflab.environment import exported_environment
 from perflab.errors import LabError, suggest
 from perflab.kernels.declarations import find_kernel
-from perflab.study import columns, template
+from perflab.study import columns, template, units
 from perflab.study.expressions import CONSTANTS, Expression
 from perflab.study.figures import check_figures
 from perflab.study.grid import MEANINGFUL, KeyedError, at_key, require_few_enough
@@ -119,6 +119,10 @@ def _check_names(study: Study) -> None:
     for name in study.metrics:
         if name in columns.BUILT_IN_METRICS or name.startswith((OWN, THREAD)):
             raise KeyedError(f"metrics.{name}", f"{name} is measured by the lab; choose another name")
+        if name.startswith(REGION) and not units.seconds_in(unit := study.metrics[name].unit):
+            raise KeyedError(
+                f"metrics.{name}.unit", f"a region is a time in ns, us, ms, s, min or h, not in {unit}"
+            )
 
 
 def templates(study: Study) -> Iterator[tuple[str, template.Template]]:
@@ -171,6 +175,10 @@ def _check_references(study: Study, defined: set[str]) -> set[str]:
         if metric.derive:
             with at_key(key := f"metrics.{name}.derive"):
                 names = Expression(metric.derive).names
+            for both in sorted(names & defined & {*study.metrics, *columns.BUILT_IN_METRICS} - {name}):
+                raise KeyedError(
+                    key, f"{both} is both a value of the points and a metric; rename one of them"
+                )
             # A function may report further metrics, which are known only once it has run.
             require(key, "name {}", names, {*known, *(names - {*study.metrics} if study.target else ())})
             known.add(name)

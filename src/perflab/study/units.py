@@ -32,12 +32,12 @@ def _is(pattern: str, part: str) -> bool:
 def seconds_in(unit: str) -> float | None:
     """Returns the length of a unit of time in seconds. Having no unit means seconds."""
     lengths = {
-        "ns": 1e-9,
-        "[uµμ]s(ec)?": 1e-6,
-        "ms(ec)?": 1e-3,
+        "ns(ecs?)?|nanosec(ond)?s?": 1e-9,
+        "[uµμ]s(ecs?)?|microsec(ond)?s?": 1e-6,
+        "ms(ecs?)?|millisec(ond)?s?": 1e-3,
         "|s|sec(ond)?s?": 1.0,
         "min(ute)?s?": 60.0,
-        "h|hours?": 3600.0,
+        "h|hrs?|hours?": 3600.0,
     }
     return next((seconds for pattern, seconds in lengths.items() if _is(pattern, unit.lower())), None)
 
