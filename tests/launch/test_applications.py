@@ -398,3 +398,9 @@ def test_a_study_that_could_be_misread_is_refused(bench, study, message):
 def test_a_region_in_a_unit_that_is_spelled_out_is_stored_in_seconds(bench):
     bench.study("command: echo 250\nmetrics: {'region:a': {regex: '.+', unit: milliseconds}}")
     assert value(bench, "region:a") == [0.25]
+
+
+def test_a_command_cannot_be_given_another_label_in_the_grid(bench):
+    bench.study("command: {a: 'true'}\ngrid: {command: {x: a}}")
+    with pytest.raises(LabError, match="has x, which is no label of a command"):
+        bench.measure()

@@ -369,7 +369,8 @@ class Study(Method):
                 {"command": [Value(label, label, label) for label in self.command]} | grid
                 for grid in self.grid
             ]
-            for label in (label for label in self.given("command") if label not in self.command):
+            labels = (v if isinstance(v, str) else v.label for g in self.grid for v in g["command"])
+            for label in (label for label in (*self.given("command"), *labels) if label not in self.command):
                 raise ValueError(f"the axis `command` has {label}, which is no label of a command")
         return self
 
