@@ -404,3 +404,25 @@ def test_a_command_cannot_be_given_another_label_in_the_grid(bench):
     bench.study("command: {a: 'true'}\ngrid: {command: {x: a}}")
     with pytest.raises(LabError, match="has x, which is no label of a command"):
         bench.measure()
+
+
+def test_a_secret_in_a_name_reaches_neither_the_reason_nor_the_failed_folder(bench):
+    bench.study("""
+        command: touch log-{token}
+        params: {token: hunter2hunter}
+        files: {}
+        metrics: {v: {regex: x, file: "out-{token}"}}
+    """)
+    assert "it did not write out-$" in bench.measure().reason[0]
+    assert b"hunter2" not in bench.all_written() and not [*bench.results.root.rglob("*hunter2*")]
+
+
+@two_cores
+@pytest.mark.skipif(not shutil.which("mpiexec"), reason="needs mpiexec")
+def test_each_rank_gets_the_whole_of_a_large_standard_input(bench):
+    bench.write("in", "x" * 300_000)
+    bench.study(
+        "command: sh -c 'test $(wc -c) = 300000'\nstdin: in\nparams: {ranks: 2}",
+        "sampling: {max_launches: 1}",
+    )
+    assert bench.measure().launches[0] == 1

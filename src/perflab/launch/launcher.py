@@ -55,6 +55,7 @@ class Launcher:
             )
             launch = self._with_hooks(attempt)
             launch.output = launch.output or (output.tail() if launch.status != "ok" or method.check else "")
+        launch.reason = output.scrub(launch.reason)
         launch.started, launch.elapsed = round(started, 3), round(time.time() - started, 4)
         trace = self._trace(attempt, launch) if observed else Trace()
         if folder.is_own and launch.status not in ("ok", "skipped"):
@@ -190,6 +191,7 @@ class Launcher:
             ]
             how += [
                 ",".join(map(str, workload.method.exit_codes)),
+                request.pop("stdin", ""),
                 invocation.require_program(words, str(folders.work)),
             ]
             words = [*launcher, *child_command("rank", bare=True), str(runner.scratch), *how, *words]

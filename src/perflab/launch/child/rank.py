@@ -23,9 +23,9 @@ def pinning(cpus: str, with_openmp: bool) -> dict[str, str]:
 def main() -> None:
     """The arguments are the folder for reports, a node's ranks' CPUs and GPUs as `0,1:0;2,3:1`, how to pin, the
     seconds to wait for processes that outlive the program, whether to observe it, its good exit statuses as `0,3`,
-    and the program with its words.
+    the file for its standard input if it has one, and the program with its words.
     """
-    folder, placement, mode, linger, observed, codes, program, *argv = sys.argv[1:]
+    folder, placement, mode, linger, observed, codes, stdin, program, *argv = sys.argv[1:]
     try:
         rank, _, local_rank, local_size = this_rank(os.environ)
     except BindError as error:
@@ -37,6 +37,8 @@ def main() -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     os.sched_setaffinity(0, map(int, cpus.split(",")))
     variables = ({} if mode == "none" else pinning(cpus, mode == "openmp")) | dict(os.environ)
+    if stdin:  # a launcher passes its own input only to the first rank, and MPICH's only a small one
+        os.dup2(os.open(stdin, os.O_RDONLY), 0)
     processes.adopt_orphans()
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     start, trace = time.perf_counter(), f"{folder}/trace-{rank}" if observed == "observed" else ""
