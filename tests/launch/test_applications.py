@@ -171,6 +171,16 @@ def test_setups_that_overwrite_each_others_files_are_refused(bench):
         bench.measure()
 
 
+def test_a_setup_that_keeps_the_file_of_another_is_refused_until_each_has_its_own(bench):
+    study = f"shell: true\nsetup: test -f NAME || echo v={{n}} > NAME\ncommand: cat NAME\ngrid: {{n: [1, 2]}}\n{V}"
+    bench.study(study.replace("NAME", "mesh"))
+    for _ in range(2):
+        with pytest.raises(LabError, match="for n=2 it made nothing, and kept the mesh of another setup"):
+            bench.measure()
+    bench.study(study.replace("NAME", "mesh-{n}"))
+    assert value(bench) == [1, 2]
+
+
 def test_an_edited_input_of_the_setup_measures_again(bench):
     bench.write("source", "v=1")
     bench.study(f"setup: cp source mesh\ncommand: cat mesh\n{V}")

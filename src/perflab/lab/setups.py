@@ -6,6 +6,9 @@ import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from perflab.errors import LabError
+from perflab.files import digest, read_if_there, write_json
+from perflab.launch.child.uses import FILE
 from perflab.launch.invocation import Invocation
 from perflab.launch.runner import STAY, Runner
 from perflab.launch.trace import Trace
@@ -25,6 +28,28 @@ class Setup:
     products: dict[str, str]  # the digest of each file that it wrote, if other setups might overwrite that
 
 
+class _Makers:
+    """Which setup wrote each file. That is kept on disk, since in a later run all setups may find their work done."""
+
+    def __init__(self, inspector: Inspector, commands: list[str]) -> None:
+        self._places, self._commands = inspector.places, {*map(digest, commands)}
+        self._path = inspector.places.cache / "setups.json"
+
+    def taken_over(self, command: str, written: list[str], trace: Trace) -> str:
+        """Notes what a setup wrote. If it has no files of its own, returns one of another's that it only found."""
+        makers, own = read_if_there(self._path), digest(command)
+        write_json(self._path, makers := makers | dict.fromkeys(written, own))
+        found = {path for _, path in trace.inputs} - trace.seen_in_passing
+        if own in makers.values():
+            return ""
+        names = sorted(
+            self._places.name(path) or ""
+            for path in found
+            if (FILE, path) not in trace.inputs and os.path.isfile(path)
+        )
+        return next((name for name in names if makers.get(name) in self._commands), "")
+
+
 def run_setups(points: Iterable[PreparedPoint], runner: Runner, inspector: Inspector) -> dict[str, Setup]:
     """Returns each point's setup by its id. Servers that they start live until the runner is closed."""
     sharing: dict[str, list[PreparedPoint]] = {}
@@ -34,7 +59,8 @@ def run_setups(points: Iterable[PreparedPoint], runner: Runner, inspector: Inspe
         if command:
             sharing.setdefault(repr(invocation.words(command)), []).append(point)
     setups: dict[str, Setup] = {}
-    for first, *others in sharing.values():
+    makers = _Makers(inspector, [*sharing])
+    for line, (first, *others) in sharing.items():
         invocation, study = _with_shared_variables(first, others), first.invocation.plan.study
         log.info(f"{study}: setting up for {describe(invocation.point.labels)}")
         done, trace = runner.run(invocation, invocation.words(invocation.plan.method.setup or ""), STAY)
@@ -42,6 +68,11 @@ def run_setups(points: Iterable[PreparedPoint], runner: Runner, inspector: Inspe
             log.info(f"{study}: {problem}\n{textwrap.indent(done.output, '  | ')}".strip())
         written = inspector.written(trace, first.setting)
         inspector.outputs.update(written)
+        if not problem and (taken := makers.taken_over(line, written, trace)):
+            raise LabError(
+                f"{invocation.plan.config}: studies.{study}.setup: for {describe(invocation.point.labels)} it made "
+                f"nothing, and kept the {taken} of another setup; put the axis into its name"
+            )
         paths = {name: inspector.places.path(name) for name in written if len(sharing) > 1}
         setup = Setup(
             problem,

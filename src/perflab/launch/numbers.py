@@ -70,7 +70,7 @@ def cut_number(match: re.Match[str], may_drop_decimals: bool = False) -> str | N
 
 
 def later_miss(match: re.Match[str]) -> str | None:
-    """Returns a later report of the same kind that the regex cannot match, as `[\\d.]+` cannot NaN or Fortran's stars."""
+    """Returns a later value with the same label that the regex passes over, such as NaN or Fortran's stars."""
     label = match.string[match.start() : match.start(min(1, match.re.groups))].strip()
     if not re.search(r"[^\W\d]", label):
         return None

@@ -83,7 +83,7 @@ class NewTexts(Texts):
         return self._texts[file]
 
     def _start(self, path: Path) -> int:
-        """Returns where the launch's own part of a file begins. In a log that has grown, the rest is of earlier ones."""
+        """Returns where the launch's own part of a file begins, which is later in a log that it appended to."""
         size, end = self._ends.get(path, (0, b""))
         return size if path.stat().st_size > size and _before(path, size) == end else 0
 

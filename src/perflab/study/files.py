@@ -50,7 +50,7 @@ def check_point(method: Method, folder: Path, values: Mapping[str, Text], checke
     ]
     for name, file in (method.files or {}).items():
         if file.text and "\n" not in file.text and os.path.isfile(folder / template.fill(file.text, values)):
-            way_out = f"write {{template: {file.text}}}, {{copy: ...}} or {{link: ...}} for that file"
+            way_out = f"write {{template: {file.text}}} for that file, or end the string with \\n to keep it"
             raise KeyedError(f"files.{name}", f"a plain string is the file's text, not its source; {way_out}")
     if method.stdin and template.fill(method.stdin, values) not in names and not method.before:
         sources.append(("stdin", method.stdin, False))
