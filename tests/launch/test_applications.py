@@ -291,9 +291,15 @@ def test_numbers_as_programs_print_them(text, decimal, expected):
         assert number(text, decimal, "") == expected
 
 
-def test_a_comma_is_asked_about_where_the_program_writes_decimal_commas():
+@pytest.mark.parametrize("title", ["", "Solver 2.1 "])
+def test_a_comma_is_asked_about_where_the_program_writes_decimal_commas(title):
     with pytest.raises(ValueError, match="decimal mark"):
-        number("415,534", None, "took 0,25 s: 415,534")
+        number("415,534", None, f"{title}took 0,25 s: 415,534")
+
+
+def test_two_columns_are_not_read_as_one_number_with_thousands(bench):
+    bench.study("command: echo copy,12,345\nmetrics: {v: {regex: 'copy,(.+)'}}")
+    assert "'12,345', which may be several columns" in value(bench)[0]
 
 
 @given(st.integers(-(10**15), 10**15), st.integers(0, 2))

@@ -29,7 +29,9 @@ def number(text: str, decimal: str | None = None, context: str = "") -> float:
     ):
         plain = plain.translate({ord("."): ",", ord(","): "."})
     elif not decimal and re.fullmatch(r"[-+]?\d+,\d+(e.*)?", plain, re.IGNORECASE):
-        has_decimal_commas = _DECIMAL_COMMA.search(context) and not re.search(r"\d\.\d", context)
+        has_decimal_commas = len(_DECIMAL_COMMA.findall(context)) >= max(
+            1, len(re.findall(r"\d\.\d", context))
+        )
         if has_decimal_commas or not _GROUPED.fullmatch(plain):
             raise ValueError(
                 "whose comma may be a decimal mark; say so with `decimal: ','`, or deny it with '.'"

@@ -30,6 +30,13 @@ def find_metric(name: str, metric: Metric, text: Output, timeout: float) -> floa
             captured(match),
             match.string[max(0, match.start() - _CONTEXT) : match.end() + _CONTEXT],
         )
+        if (
+            "," in found
+            and not metric.decimal
+            and match.string.endswith(",", 0, match.start(min(1, match.re.groups)))
+        ):
+            problem = f"{whose} is {text.scrub(found)[:60]!r}, which may be several columns"
+            raise BadLaunch("failed", f"{problem}; capture one, as ([^,\\s]+) does, or give `decimal`")
     else:
         raise BadLaunch(
             "failed", f"the regex {metric.regex} of {whose} matched {_nothing(metric.file, text)}"

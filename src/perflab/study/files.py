@@ -69,7 +69,7 @@ def check_point(method: Method, folder: Path, values: Mapping[str, Text], checke
 def _used(method: Method, folder: Path, values: Mapping[str, Text]) -> set[str]:
     """Returns the names of the values that reach a launch in some way, or may."""
     paths = [folder / template.fill(f.template, values) for f in (method.files or {}).values() if f.template]
-    texts = [method.model_dump_json(), *(read_template(path) for path in paths if path.exists())]
+    texts = [repr(method), *(read_template(path) for path in paths if path.exists())]
     return {
         *MEANINGFUL,
         "here",
