@@ -96,7 +96,7 @@ def test_a_new_file_beside_the_makefile_compiles_nothing_and_forgets_no_header(p
         ),
         ("build: test -f p || gcc -DK={k} p.c -o p\ncommand: ./p", "every build overwrites p,"),
         (
-            "build: sed -i s/a/a/ n.h; test -f p || gcc -DK={k} p.c -o p\ncommand: ./p",
+            "build: sed -i s/a/a/ n.h; test -f p || gcc -DK={k} p.c -o p; cp p {exe}\ncommand: '{exe}'",
             "it kept the p of an earlier build",
         ),
     ],
@@ -295,7 +295,7 @@ def test_two_studies_that_build_in_one_folder_each_get_their_own_program(project
 )
 def test_a_flag_that_one_build_leaves_in_any_file_does_not_reach_the_next(project, step, caplog):
     project.write("settings", "-O1\n")
-    built_with(project, step + "; gcc -DK=1 $* p.c -o {exe}", "grid: {k: [1, 2, 3]}")
+    built_with(project, f"true; {step}; gcc -DK=1 $* p.c -o {{exe}}", "grid: {k: [1, 2, 3]}")
     assert values(project) == values(project) == [15, 3, 3] and caplog.text.count("building for") == 3
 
 

@@ -77,7 +77,7 @@ RESTART = "if [ -f restart.dat ]; then echo v=1; else echo v=100; echo done >res
     [
         (RESTART, "restart.dat"),
         ("make; echo v=100", "new"),
-        ("[ -f s1 ] || date > s1; [ -f s2 ]; date > s2; echo v=100", "s1"),
+        ("[ -f s1 ] || date > s1; [ -f s2 ] && echo again; date > s2; echo v=100", "s1"),
         ("make old; echo v=100", "old"),
         ("[ -d out ] || (mkdir out; date > out/a); echo v=100", "out"),
     ],
@@ -94,7 +94,9 @@ def test_work_that_only_the_first_launch_does_is_refused_until_a_hook_undoes_it(
 
 
 def test_a_program_that_resumes_from_its_last_numbered_checkpoint_is_refused(bench):
-    shell(bench, "i=1; while [ -e ck.$i ]; do i=$((i+1)); done; cat ck.$((i-1)); date > ck.$i; echo v=1")
+    shell(
+        bench, "i=1; while [ -e ck.$i ]; do i=$((i+1)); done; cat ck.$((i-1)) || true; date > ck.$i; echo v=1"
+    )
     with pytest.raises(LabError, match=r"finds ck\.1"):
         bench.measure()
 
@@ -154,7 +156,8 @@ def test_outputs_and_caches_are_not_taken_for_work_that_is_used_up(bench, script
     ],
 )
 def test_numbered_and_rotated_outputs_are_neither_refused_nor_measured_again(bench, script):
-    shell(bench, f"{script}; echo v=1", sampling="sampling: {max_launches: 3}")
+    bench.write("a.sh", f"{script}; echo v=1")
+    bench.study("command: sh a.sh" + VALUE, "sampling: {max_launches: 3}")
     assert value(bench) == 1 and bench.launches_after() == 0
 
 
