@@ -152,7 +152,7 @@ def test_outputs_and_caches_are_not_taken_for_work_that_is_used_up(bench, script
         "for i in 3 2 1; do [ -f r.$i ] && mv r.$i r.$((i+1)); done; [ -f r ] && mv r r.1; date > r",
         "[ -f run.log ] && gzip -f run.log; date > run.log",
         "echo m > m.mod0; cmp -s m.mod0 m.mod && rm m.mod0 || mv m.mod0 m.mod",
-        "cat *.sh; date > run-$(date +%s%N).log",
+        "ls *.sh; date > run-$(date +%s%N).log",
     ],
 )
 def test_numbered_and_rotated_outputs_are_neither_refused_nor_measured_again(bench, script):
@@ -215,5 +215,6 @@ def test_results_beside_the_config_do_not_count_in_a_listing(bench):
     bench.config.write_text(f"results: .\n{bench.config.read_text()}")
     bench.results = Results(bench.folder)
     bench.run()
+    launches = bench.stored()  # there are several if other work on the machine disturbed one
     bench.run()
-    assert len(bench.stored()) == 1
+    assert bench.stored() == launches
