@@ -1,6 +1,7 @@
 """Programs that need decks, folders, hooks and result files."""
 
 import gzip
+import os
 import shutil
 import subprocess
 
@@ -85,6 +86,31 @@ def test_a_mistake_in_the_files_is_reported_before_anything_runs(bench, files, m
     assert not bench.stored()
 
 
+@pytest.mark.parametrize("placeholder", ["${n}", "{{n}}", "{{ n }}", "{n:5d}", "@n@"])
+def test_a_placeholder_of_another_template_language_is_refused_unless_the_value_is_used(bench, placeholder):
+    study = f"command: cat deck\nfiles: {{deck: {{template: t}}}}\ngrid: {{n: [1, 2]}}\n{V}"
+    bench.study(study)
+    bench.write("t", f"v=1\n{placeholder}")
+    with pytest.raises(LabError, match=r"line 2: .* would stay as it is; write \{n\}"):
+        bench.measure()
+    bench.write("t", f"v={{n}}\n{placeholder}")
+    assert value(bench) == [1, 2]
+
+
+def test_the_name_of_a_file_is_not_taken_for_its_text(bench):
+    bench.write("base.in", "v=1")
+    bench.study("command: cat deck\nfiles: {deck: base.in}")
+    with pytest.raises(LabError, match=r"write \{template: base.in\}"):
+        bench.measure()
+
+
+@pytest.mark.parametrize(("source", "reason"), [(".", "holds the results"), ("d", "is a named pipe")])
+def test_a_folder_that_cannot_be_copied_fails_the_point(bench, source, reason):
+    os.mkfifo(bench.write("d/a", "").with_name("pipe"))
+    bench.study(f"command: 'true'\nfiles: {{x: {{copy: {source}}}}}")
+    assert reason in bench.measure().reason[0]
+
+
 def test_a_failed_launch_leaves_its_folder_without_secrets(bench):
     bench.study("""
         shell: true
@@ -145,6 +171,16 @@ def test_setups_that_overwrite_each_others_files_are_refused(bench):
         bench.measure()
 
 
+def test_a_setup_that_keeps_the_file_of_another_is_refused_until_each_has_its_own(bench):
+    study = f"shell: true\nsetup: test -f NAME || echo v={{n}} > NAME\ncommand: cat NAME\ngrid: {{n: [1, 2]}}\n{V}"
+    bench.study(study.replace("NAME", "mesh"))
+    for _ in range(2):
+        with pytest.raises(LabError, match="for n=2 it made nothing, and kept the mesh of another setup"):
+            bench.measure()
+    bench.study(study.replace("NAME", "mesh-{n}"))
+    assert value(bench) == [1, 2]
+
+
 def test_an_edited_input_of_the_setup_measures_again(bench):
     bench.write("source", "v=1")
     bench.study(f"setup: cp source mesh\ncommand: cat mesh\n{V}")
@@ -181,6 +217,33 @@ def test_a_star_finds_the_one_file_that_the_launch_wrote(bench):
     assert "it wrote several of out[a]-*.txt" in value(bench)[0]
 
 
+def test_only_what_a_launch_adds_to_a_log_is_its_own(bench):
+    bench.write("log", "v=7\n")
+    study = "command: sh -c 'echo {text} >> log'\nmetrics: {v: {regex: 'v=(.)', file: log}}\nparams: "
+    bench.study(study + "{text: gave up}")
+    assert value(bench) == ["the regex v=(.) of the metric v matched nothing in log"]
+    bench.study(study + "{text: v=2}")
+    assert value(bench) == [2]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("t: \x1b[32m12.5\x1b[0m", 12.5),
+        ("t: 1\rt: 2\rt: 3\r", 3),
+        ("t: NaN\nt: 4\ndt: NaN", 4),
+        ("t: 1.5\nt:   NaN", "finds only a value from before `t: NaN`"),
+        ("t: 1.5\nt:******", "finds only a value from before `t:******`"),
+        ("t: 0.1234-101", "takes only 0.1234 of the number 0.1234-101"),
+    ],
+)
+def test_a_regex_for_digits_gives_the_last_value_or_none(bench, text, expected):
+    (bench.folder / "out").write_text(text)
+    bench.study("command: cat out\nmetrics: {v: {regex: '^t: *([\\d.]+)'}}")
+    (found,) = value(bench)
+    assert expected in found if isinstance(expected, str) else found == expected
+
+
 def test_one_point_does_not_read_the_result_file_of_another(bench):
     bench.study("""
         shell: true
@@ -197,6 +260,13 @@ def test_one_point_does_not_read_the_result_file_of_another(bench):
         ('starting\n{"a": {"b.c": [1,\n2.5]}}\ndone', "a.b.c[1]", [2.5]),
         ('{"t": 1}\n{"t": "2e3"}\n{"other": 0}', "t", [2000]),
         ('\ufeff{"t": 4}\r\n', "t", [4]),
+        ('{"t": 1}{"t": 2}', "t", [2]),
+        ("[5, 6]\n[1] rank 1 is done", "[0]", [5]),
+        (
+            '{"t": 1}\n{"t": 2, "x": inf}',
+            "t",
+            ["the last JSON in the output that has t is cut off or not valid"],
+        ),
         ('{"t": true}', "t", ["the metric v is 'True', not a number"]),
         ('{"t": NaN}', "t", ["the metric v is nan, which cannot be a measurement"]),
         ('{"u": 1}', "t", ["the JSON in the output has no t"]),
@@ -221,9 +291,15 @@ def test_numbers_as_programs_print_them(text, decimal, expected):
         assert number(text, decimal, "") == expected
 
 
-def test_a_comma_is_asked_about_where_the_program_writes_decimal_commas():
+@pytest.mark.parametrize("title", ["", "Solver 2.1 "])
+def test_a_comma_is_asked_about_where_the_program_writes_decimal_commas(title):
     with pytest.raises(ValueError, match="decimal mark"):
-        number("415,534", None, "took 0,25 s: 415,534")
+        number("415,534", None, f"{title}took 0,25 s: 415,534")
+
+
+def test_two_columns_are_not_read_as_one_number_with_thousands(bench):
+    bench.study("command: echo copy,12,345\nmetrics: {v: {regex: 'copy,(.+)'}}")
+    assert "'12,345', which may be several columns" in value(bench)[0]
 
 
 @given(st.integers(-(10**15), 10**15), st.integers(0, 2))
@@ -318,3 +394,51 @@ def test_an_error_in_one_study_hides_no_other_table(bench):
     )
     output = bench.run(expect=1)
     assert "and then changes it" in output and "s: 1 " in output and bench.summary().launches[0] >= 3
+
+
+@pytest.mark.parametrize(
+    ("study", "message"),
+    [
+        ("metrics: {'region:a': {regex: x, unit: '%'}}", "a region is a time"),
+        ("params: {n: 1}\nmetrics: {n: {regex: x}, v: {derive: 2 * n}}", "n is both a value"),
+        ("grid: {n: {start: 1, stop: 9}}", "a range has no start"),
+        ("grid: {n: {to: 9, step: 2}}", "a range has `from` and `to`"),
+    ],
+)
+def test_a_study_that_could_be_misread_is_refused(bench, study, message):
+    bench.study(f"command: 'true'\n{study}")
+    with pytest.raises(LabError, match=message):
+        bench.measure()
+
+
+def test_a_region_in_a_unit_that_is_spelled_out_is_stored_in_seconds(bench):
+    bench.study("command: echo 250\nmetrics: {'region:a': {regex: '.+', unit: milliseconds}}")
+    assert value(bench, "region:a") == [0.25]
+
+
+def test_a_command_cannot_be_given_another_label_in_the_grid(bench):
+    bench.study("command: {a: 'true'}\ngrid: {command: {x: a}}")
+    with pytest.raises(LabError, match="has x, which is no label of a command"):
+        bench.measure()
+
+
+def test_a_secret_in_a_name_reaches_neither_the_reason_nor_the_failed_folder(bench):
+    bench.study("""
+        command: touch log-{token}
+        params: {token: hunter2hunter}
+        files: {}
+        metrics: {v: {regex: x, file: "out-{token}"}}
+    """)
+    assert "it did not write out-$" in bench.measure().reason[0]
+    assert b"hunter2" not in bench.all_written() and not [*bench.results.root.rglob("*hunter2*")]
+
+
+@two_cores
+@pytest.mark.skipif(not shutil.which("mpiexec"), reason="needs mpiexec")
+def test_each_rank_gets_the_whole_of_a_large_standard_input(bench):
+    bench.write("in", "x" * 300_000)
+    bench.study(
+        "command: sh -c 'test $(wc -c) = 300000'\nstdin: in\nparams: {ranks: 2}",
+        "sampling: {max_launches: 1}",
+    )
+    assert bench.measure().launches[0] == 1

@@ -77,6 +77,7 @@ RESTART = "if [ -f restart.dat ]; then echo v=1; else echo v=100; echo done >res
     [
         (RESTART, "restart.dat"),
         ("make; echo v=100", "new"),
+        ("[ -f s1 ] || date > s1; [ -f s2 ] && echo again; date > s2; echo v=100", "s1"),
         ("make old; echo v=100", "old"),
         ("[ -d out ] || (mkdir out; date > out/a); echo v=100", "out"),
     ],
@@ -90,6 +91,14 @@ def test_work_that_only_the_first_launch_does_is_refused_until_a_hook_undoes_it(
             bench.measure()
     shell(bench, script, f"before: rm -rf {name}")
     assert value(bench) == 100
+
+
+def test_a_program_that_resumes_from_its_last_numbered_checkpoint_is_refused(bench):
+    shell(
+        bench, "i=1; while [ -e ck.$i ]; do i=$((i+1)); done; cat ck.$((i-1)) || true; date > ck.$i; echo v=1"
+    )
+    with pytest.raises(LabError, match=r"finds ck\.1"):
+        bench.measure()
 
 
 def test_a_file_that_the_first_launch_makes_can_be_declared_an_input(bench):
@@ -133,6 +142,23 @@ def test_outputs_and_caches_are_not_taken_for_work_that_is_used_up(bench, script
     for number in (1, 2):
         shell(bench, f"{script}; echo v={number}")
         assert value(bench) == number
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "i=1; while [ -e out.$i ]; do i=$((i+1)); done; date > out.$i",
+        "i=1; while [ -e run$i ]; do i=$((i+1)); done; mkdir run$i; date > run$i/o",
+        "for i in 3 2 1; do [ -f r.$i ] && mv r.$i r.$((i+1)); done; [ -f r ] && mv r r.1; date > r",
+        "[ -f run.log ] && gzip -f run.log; date > run.log",
+        "echo m > m.mod0; cmp -s m.mod0 m.mod && rm m.mod0 || mv m.mod0 m.mod",
+        "ls *.sh; date > run-$(date +%s%N).log",
+    ],
+)
+def test_numbered_and_rotated_outputs_are_neither_refused_nor_measured_again(bench, script):
+    bench.write("a.sh", f"{script}; echo v=1")
+    bench.study("command: sh a.sh" + VALUE, "sampling: {max_launches: 3}")
+    assert value(bench) == 1 and bench.launches_after() == 0
 
 
 @pytest.mark.parametrize(
@@ -189,5 +215,6 @@ def test_results_beside_the_config_do_not_count_in_a_listing(bench):
     bench.config.write_text(f"results: .\n{bench.config.read_text()}")
     bench.results = Results(bench.folder)
     bench.run()
+    launches = bench.stored()  # there are several if other work on the machine disturbed one
     bench.run()
-    assert len(bench.stored()) == 1
+    assert bench.stored() == launches

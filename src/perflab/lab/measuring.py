@@ -69,7 +69,7 @@ class Measurer:
                 break
         self._guard.require_unchanged(record.context, point.setting.build)
         launch.answers = [*answers]
-        yield Made(launch, record.context)
+        yield Made(launch, record.context, self._guard.further_outputs(record.context))
 
     def _launch(self, point: PreparedPoint, observed: bool, sampled: float = 0.0) -> tuple[Launch, Trace]:
         launch, trace = self._launcher.launch(point.workload, observed, sampled)
@@ -83,8 +83,9 @@ class Measurer:
         if launch.status == "failed" and trace.harmed:
             launch, trace = self._launch(point, observed=False)[0], Trace(obstacle=HARMED)
         self._guard.require_untouched_inputs(trace, setting)
-        if not self._is_wrong(workload.point.id):
+        if not self._is_wrong(name):
             self._guard.require_no_markers(trace, setting)
+        self._guard.require_own_build(trace, point, self._prepared)
         if setup := self._setups.get(name):
             inputs, executed = trace.inputs | setup.trace.inputs, trace.executed | setup.trace.executed
             trace = replace(

@@ -60,6 +60,7 @@ class Launcher:
             )
             launch = self._with_hooks(attempt)
             launch.output = launch.output or (output.tail() if launch.status != "ok" or method.check else "")
+        launch.reason = output.scrub(launch.reason)
         launch.started, launch.elapsed = round(started, 3), round(time.time() - started, 4)
         if sampled:
             launch.kind = "profiled"
@@ -203,6 +204,7 @@ class Launcher:
             ]
             how += [
                 ",".join(map(str, workload.method.exit_codes)),
+                request.pop("stdin", ""),
                 invocation.require_program(words, str(folders.work)),
             ]
             words = [*launcher, *child_command("rank", bare=True), str(runner.scratch), *how, *words]
