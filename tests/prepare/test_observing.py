@@ -218,3 +218,18 @@ def test_results_beside_the_config_do_not_count_in_a_listing(bench):
     launches = bench.stored()  # there are several if other work on the machine disturbed one
     bench.run()
     assert bench.stored() == launches
+
+
+def test_what_a_launcher_makes_for_its_ranks_is_no_input(bench):
+    """Open MPI's launcher fills a new folder for each launch, which its ranks read and then clear."""
+    bench.write(
+        "launcher",
+        """#!/bin/sh
+        export PMIX_SERVER_TMPDIR=$(mktemp -d); echo $$ > $PMIX_SERVER_TMPDIR/job
+        mpiexec "$@" && rmdir $PMIX_SERVER_TMPDIR
+        """,
+    )
+    bench.write("p.sh", "#!/bin/sh\ncat $PMIX_SERVER_TMPDIR/* && rm $PMIX_SERVER_TMPDIR/job\n")
+    bench.study("command: ./p.sh\nlauncher: ./launcher -n {ranks}\nparams: {ranks: 1}")
+    assert bench.measure().launches[0] >= 3
+    assert bench.launches_after() == 0

@@ -18,11 +18,11 @@ _IGNORED = re.compile(
 # What the lab keeps in a results folder, and in a study's folder there. `Results` gives these names.
 _SHARED_FILES = re.compile(
     r"(report\.html|leftovers\.(json|lock)|(machine|calibration)(-[^/]*)?\.json|[^/]+\.request\.txt"
-    r"|logs/.+\.log|store/[^/]+/([^/]+\.jsonl|files(/.*)?))"
+    r"|logs/.+\.log|store/[^/]+(/[^/]+\.jsonl|@files(/.*)?))"
 )
 _STUDY_FILES = re.compile(
     r"request\.txt|provenance\.csv|(plan|reduced|prepared[^/]*|measured[^/]*)\.json|(summary|samples)\.\w+"
-    r"|(failed|figures|builds|assembly)(/.*)?"
+    r"|(losses|functions)\.csv|(failed|figures|builds|assembly)(/.*)?"
 )
 
 

@@ -44,6 +44,13 @@ def _upwards(path: str) -> list[str]:
     return paths
 
 
+def _launchers_folders() -> tuple[str, ...]:
+    """Returns the folders that Open MPI's launcher has made for this one launch, and fills before a rank starts."""
+    named = {os.environ.get(name) for name in ("PMIX_SERVER_TMPDIR", "OMPI_MCA_orte_top_session_dir")}
+    shared = {None, "", "/tmp", os.environ.get("TMPDIR"), os.environ.get("PMIX_SYSTEM_TMPDIR")}
+    return tuple(f"{folder}/" for folder in named - shared)
+
+
 def _is_mapped(thread: int, path: str) -> bool:
     with open(f"/proc/{thread}/maps", "rb") as maps:
         return os.fsencode(f" {os.path.realpath(path)}\n") in maps.read()
@@ -91,12 +98,15 @@ class Uses:
         self._origins: dict[str, str] = {}  # where each renamed file or folder came from
         self._originals: dict[str, bytes] = {}  # each small text file, before the launch first changed it
         self._room = _MOST_ORIGINALS
+        self._launchers = _launchers_folders()
 
     def note(self, thread: int, action: str, path: str, is_local: bool = False) -> None:
         """`is_local` tells that the path was given relative to the working folder, or lies below it."""
         if path.startswith(HINT):
             return self._take_hint(thread, *path.removeprefix(HINT).partition("/")[::2])
         if path.startswith(_NO_FILES) and not path.startswith("/dev/shm/"):
+            return None
+        if f"{path}/".startswith(self._launchers):
             return None
         if action == "list":
             if self._import_listing.get(thread) != path:
