@@ -95,7 +95,7 @@ def test_bad_points_count_unless_the_study_allows_them(more, count):
 def test_a_point_that_can_no_longer_be_launched_gives_no_figures_and_no_ratio():
     plan = plan_of("command: x\ngrid: {v: [a, b]}\nbaseline: {v: a}")
     evidence, (a, b) = evidence_of(plan, lambda n, v: 1), (point.id for point in plan.points)
-    evidence[a] = replace(evidence[a], setback=Launch("failed", "the build failed"))
+    evidence[a] = replace(evidence[a], problem=Launch("failed", "the build failed"))
     table = summarize(plan, evidence, {}, {}, {a: "one remark", b: "another"})
     assert list(table.summary.reason) == ["the build failed; one remark", "another"]
     assert table.summary.ratio.isna().all() and {*table.samples.point_id} == {b}

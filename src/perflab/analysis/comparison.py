@@ -98,11 +98,11 @@ def paired_changes(
         return stats.median([*side.series(metric).values()])
 
     def row(side: Evidence) -> Row:
-        if side.setback:
-            return Row(labels, "wall_time", "s", side.setback.status, side.setback.reason)
+        if side.problem:
+            return Row(labels, "wall_time", "s", side.problem.status, side.problem.reason)
         return Row(labels, "wall_time", "s", "ok", "", len(side.used), median(side, "wall_time"))
 
-    if old.setback or new.setback:
+    if old.problem or new.problem:
         yield without_figures(plan.study, labels, row(old), row(new))
     for metric, quantity in quantities(plan, units).items():
         if ratio := new.ratio_to(old, metric):

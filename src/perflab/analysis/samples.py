@@ -27,7 +27,7 @@ _LAUNCH_TYPES = {
 
 def sample_table(plan: Plan, evidence: Mapping[str, Evidence], metrics: Metrics) -> pd.DataFrame:
     """Returns the samples of all points that have figures, with the rounds numbered from 1."""
-    valid = [(key, item) for key, item in evidence.items() if not item.setback]
+    valid = [(key, item) for key, item in evidence.items() if not item.problem]
     round_ids = sorted({launch.round_id for _, item in valid for launch in item.valid})
     rounds = {round_id: number for number, round_id in enumerate(round_ids, 1)}
     batches = (dict(valid[start : start + _BATCH]) for start in range(0, len(valid) or 1, _BATCH))

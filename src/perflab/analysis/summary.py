@@ -41,7 +41,7 @@ def summarize(
     remarks: a further sentence for the `reason` of some points, by their ids.
     """
     method, metrics = plan.method, Metrics(plan, units, bandwidth)
-    valid = {key: item for key, item in evidence.items() if item.used and not item.setback}
+    valid = {key: item for key, item in evidence.items() if item.used and not item.problem}
     maker = _RowMaker(plan, valid, metrics)
     rows = (row for key, item in evidence.items() for row in maker.rows(key, item, remarks.get(key, "")))
     batches = iter(lambda: list(itertools.islice(rows, _BATCH)), [])
@@ -91,12 +91,12 @@ class _RowMaker:
         }
 
     def rows(self, point_id: str, evidence: Evidence, remark: str) -> Iterator[Row]:
-        point, setback, is_valid = evidence.point, evidence.setback, point_id in self._valid
+        point, problem, is_valid = evidence.point, evidence.problem, point_id in self._valid
         if is_valid:
             status, notes = self._status(evidence)
         else:
             status, notes = (
-                (setback.status, [setback.reason]) if setback else ("skipped", ["not measured yet"])
+                (problem.status, [problem.reason]) if problem else ("skipped", ["not measured yet"])
             )
         shared = Row(
             point.labels,
@@ -215,7 +215,7 @@ def _work(evidence: Evidence, metric: str) -> float:
 
 
 def _is_unexpectedly_bad(evidence: Evidence) -> bool:
-    status = evidence.setback.status if evidence.setback else "ok"
+    status = evidence.problem.status if evidence.problem else "ok"
     return status in BAD and not (status == "wrong" and evidence.point.expect_wrong)
 
 

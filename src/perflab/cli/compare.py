@@ -16,8 +16,8 @@ from perflab.report.printing import plain, print_rows
 from perflab.report.wording import estimate
 from perflab.spreadsheet import spreadsheet_rows
 from perflab.store.layout import Results
+from perflab.study.fields import parse_share
 from perflab.study.names import describe
-from perflab.study.schema import parse_share
 
 
 def print_comparison(old_folder: Path, new_folder: Path, form: str, rerun: bool, drift: str) -> bool:

@@ -57,9 +57,9 @@ def _statuses(plan: Plan, results: Results) -> list[PointStatus]:
                 status, reason = "stale", _why_stale(record, point, records.stored, earlier, inspector)
             elif not record.launches:
                 status, reason = "pending", "never measured"
-            elif item.setback:
-                again = "" if item.final or item.setback.status == "skipped" else "; the next run tries again"
-                status, reason = item.setback.status, item.setback.reason + again
+            elif item.problem:
+                again = "" if item.final or item.problem.status == "skipped" else "; the next run tries again"
+                status, reason = item.problem.status, item.problem.reason + again
             elif launches_wanted(plan.method, evidence, name, record.budget >= plan.method.sampling.budget):
                 status, reason = "pending", f"needs more than its {len(item.valid)} launches"
             elif lacking := profiles_lacking(plan.method, item):

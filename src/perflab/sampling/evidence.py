@@ -27,8 +27,8 @@ class Evidence:
     used: list[Launch]  # those behind the statistics
     clean: int  # how many of the valid were undisturbed
     failures: int
-    setback: Launch | None  # the bad or skipped launch that decides the status
-    final: bool  # another try would not change the setback
+    problem: Launch | None  # the bad or skipped launch that decides the status
+    final: bool  # another try would not change the problem
     profiled: list[Launch] = field(default_factory=list)  # that ended well and gave the right answer
     _series: dict[str, Series] = field(default_factory=dict)
 
@@ -124,14 +124,14 @@ def _judged(judge: Judge, launch: Launch, reference: Reference | None) -> Launch
 
 def _evidence(method: Method, point: Point, launches: Sequence[Launch]) -> Evidence:
     valid = [launch for launch in launches if launch.status == "ok" and launch.kind == "timed"]
-    setbacks = [launch for launch in launches if launch.status != "ok"]
+    problems = [launch for launch in launches if launch.status != "ok"]
     # Right and wrong answers in one run are a race, which later luck must not hide.
-    good_runs = {launch.run for launch in launches if launch.status == "ok"} if setbacks else set()
-    erratic = next((x for x in setbacks if x.status == "wrong" and (x.run in good_runs or x.erratic)), None)
-    setback = erratic or next((x for x in setbacks if x.run == launches[-1].run), None)
+    good_runs = {launch.run for launch in launches if launch.status == "ok"} if problems else set()
+    erratic = next((x for x in problems if x.status == "wrong" and (x.run in good_runs or x.erratic)), None)
+    problem = erratic or next((x for x in problems if x.run == launches[-1].run), None)
     clean = [launch for launch in valid if not launch.disturbed]
     used = clean if len(clean) >= min(_ENOUGH, method.sampling.min_launches) else valid
-    final = bool(erratic or (setback and setback.status == "wrong" and point.expect_wrong))
-    failures = len({launch.round_id for launch in setbacks if launch.status in BAD})
+    final = bool(erratic or (problem and problem.status == "wrong" and point.expect_wrong))
+    failures = len({launch.round_id for launch in problems if launch.status in BAD})
     profiled = [launch for launch in launches if launch.profile and launch.status == "ok"]
-    return Evidence(point, valid, [] if setback else used, len(clean), failures, setback, final, profiled)
+    return Evidence(point, valid, [] if problem else used, len(clean), failures, problem, final, profiled)

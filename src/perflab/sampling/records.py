@@ -101,18 +101,18 @@ class Records:
         return any(self._judge.objection(answer, reference) for answer in record.launches[-1].answers)
 
     def final_evidence(self) -> dict[str, Evidence]:
-        """Gives a setback to each point without figures. What is stored counts, even if it cannot be launched now."""
+        """Says why each point without figures has none. What is stored counts, even if it cannot be launched now."""
         evidence = self.evidence()
         for name, item in evidence.items():
             obstacle = self.of[name].obstacle
-            if not item.setback and (not item.valid or (obstacle and obstacle.status in BAD)):
+            if not item.problem and (not item.valid or (obstacle and obstacle.status in BAD)):
                 evidence[name] = replace(
-                    item, used=[], setback=obstacle or Launch("skipped", "not measured yet")
+                    item, used=[], problem=obstacle or Launch("skipped", "not measured yet")
                 )
         return evidence
 
 
 def count_bad(evidence: Mapping[str, Evidence]) -> int:
     """Counts the bad points, without those that are wrong as expected."""
-    setbacks = ((item.setback.status, item.point) for item in evidence.values() if item.setback)
-    return sum(status in BAD and not (status == "wrong" and point.expect_wrong) for status, point in setbacks)
+    problems = ((item.problem.status, item.point) for item in evidence.values() if item.problem)
+    return sum(status in BAD and not (status == "wrong" and point.expect_wrong) for status, point in problems)

@@ -40,19 +40,19 @@ def open_points(
     method = records.plan.method
 
     def can_launch(name: str) -> bool:
-        setback = evidence[name].setback
-        is_closed = setback and (evidence[name].final or setback.run == run)
+        problem = evidence[name].problem
+        is_closed = problem and (evidence[name].final or problem.run == run)
         return not is_closed and records.of[name].obstacle is None
 
     wanted = {}
     for name in filter(can_launch, evidence):
         spent = out_of_time or records.of[name].budget >= method.sampling.budget
-        count = 1 if evidence[name].setback else launches_wanted(method, evidence, name, spent)
+        count = 1 if evidence[name].problem else launches_wanted(method, evidence, name, spent)
         limit = method.sampling.min_launches if spent else method.sampling.max_launches
-        if count and (evidence[name].setback or shard.has_room(evidence[name], limit)):
+        if count and (evidence[name].problem or shard.has_room(evidence[name], limit)):
             wanted[name] = count
     for name, count in list(wanted.items()):
-        is_retry = evidence[name].setback  # until that succeeds, there is nothing to compare
+        is_retry = evidence[name].problem  # until that succeeds, there is nothing to compare
         for base in filter(can_launch, () if is_retry else evidence[name].point.bases):
             wanted[base] = max(count, wanted.get(base, 0))
     return wanted
@@ -82,7 +82,7 @@ class Rounds:
                 self._run = records.stored.run_number(self._writer.header.run)
             evidence = records.evidence()
             for name, item in evidence.items():
-                self._report(name, item.setback)
+                self._report(name, item.problem)
             out_of_time = progress.elapsed >= self._sampling.budget
             wanted = unfinished or open_points(records, evidence, self._run, out_of_time, shard)
             profiled = points_to_profile(records, evidence, self._run) if can_profile else set()
@@ -127,7 +127,7 @@ class Rounds:
             if (
                 kind == "timed"
                 and name not in required
-                and not evidence[name].setback
+                and not evidence[name].problem
                 and progress.elapsed >= self._sampling.budget
             ):
                 continue

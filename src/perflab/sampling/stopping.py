@@ -56,7 +56,7 @@ def launches_wanted(
 
 def profiles_lacking(method: Method, evidence: Evidence) -> int:
     """Returns how many more undisturbed profiles a point needs. One that cannot be sampled needs none."""
-    if not method.profile or evidence.setback or not evidence.valid:
+    if not method.profile or evidence.problem or not evidence.valid:
         return 0
     if evidence.profiled and (latest := evidence.profiled[-1].profile) and latest.obstacle:
         return 0
