@@ -8,8 +8,11 @@ TYPE_CHECKING = False  # importing `typing` would double the start-up of every h
 if TYPE_CHECKING:
     from perflab.analysis.launches import launches
     from perflab.analysis.tables import load
+    from perflab.api.running import run
+    from perflab.api.timing import time
     from perflab.case import Case, Findings, Profile, Rate, Skip
     from perflab.declaration import DefaultFigure, Kernel, Quantity, Roofline
+    from perflab.errors import LabError
     from perflab.timers import region, section
 
 __all__ = [
@@ -17,6 +20,7 @@ __all__ = [
     "DefaultFigure",
     "Findings",
     "Kernel",
+    "LabError",
     "Profile",
     "Quantity",
     "Rate",
@@ -25,7 +29,9 @@ __all__ = [
     "launches",
     "load",
     "region",
+    "run",
     "section",
+    "time",
 ]
 __version__ = "0.2.0"
 
@@ -34,6 +40,9 @@ _HOMES = {
     **dict.fromkeys(["DefaultFigure", "Kernel", "Quantity", "Roofline"], "declaration"),
     "launches": "analysis.launches",
     "load": "analysis.tables",
+    "LabError": "errors",
+    "run": "api.running",
+    "time": "api.timing",
     "region": "timers",
     "section": "timers",
 }

@@ -1,6 +1,7 @@
 """A study's results in memory, and how they are read from a results folder."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -134,6 +135,23 @@ class StudyTable:
         return self.own_times.get(point_id) or self.region_times(point_id)
 
 
+def axis_types(table: StudyTable) -> dict[str, str]:
+    """Chooses numbers for an axis if that loses nothing of how its labels were typed, and otherwise text."""
+
+    def type_of(labels: list[str]) -> str:
+        if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels):
+            return "int64"
+        if all(re.fullmatch(r"-?[0-9]+\.[0-9]+", label) and repr(float(label)) == label for label in labels):
+            return "float64"
+        return "string"
+
+    return {axis: type_of(table.summary[axis].unique().tolist()) for axis in table.axes}
+
+
+def with_typed_axes(frame: pd.DataFrame, table: StudyTable) -> pd.DataFrame:
+    return frame.astype({axis: kind for axis, kind in axis_types(table).items() if kind != "string"})
+
+
 def findings_from_json(record: dict[str, Any]) -> Findings:
     profiles = [Profile(**profile) for profile in record["profiles"]]
     return Findings({}, record["subject"], record["resolution"], profiles, record["picture"])
@@ -144,13 +162,18 @@ def _read_summary(results: Results, study: str) -> tuple[pd.DataFrame, dict[str,
     if not results.summary(study).exists():
         way_out = suggest(study, results.studies())
         raise LabError(f"{results.root} has no summary of a study {study!r}; {way_out}")
-    stored = pq.ParquetFile(results.summary(study)).read()
-    summary, metadata = stored.to_pandas(), json.loads(stored.schema.metadata[METADATA_KEY])
+    stored = pq.ParquetFile(results.summary(study)).read(use_threads=False)
+    summary, metadata = stored.to_pandas(use_threads=False), json.loads(stored.schema.metadata[METADATA_KEY])
     return (summary, metadata) if "quantities" in metadata else migration.upgrade(summary, metadata)
 
 
 def _read_samples(path: Path, axes: list[str]) -> pd.DataFrame:
-    samples = pq.ParquetFile(path).read().to_pandas().astype(dict.fromkeys(axes, "str"))
+    samples = (
+        pq.ParquetFile(path)
+        .read(use_threads=False)
+        .to_pandas(use_threads=False)
+        .astype(dict.fromkeys(axes, "str"))
+    )
     return samples if "point_id" in samples else samples.assign(point_id=migration.point_ids(samples, axes))
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -12,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from perflab.analysis.losses import Cost, Share
-from perflab.analysis.tables import METADATA_KEY, StudyTable
+from perflab.analysis.tables import METADATA_KEY, StudyTable, axis_types
 from perflab.files import replacing
 from perflab.spreadsheet import spreadsheet_rows
 from perflab.store.layout import Results
@@ -30,7 +29,7 @@ def write_table(table: StudyTable, results: Results) -> None:
     if table.provenance:
         _write_csv([*map(str, table.provenance[0])], table.provenance[1:], results.provenance(table.name))
     _write_losses(table, results)
-    types = {axis: _axis_type(table.summary[axis].unique().tolist()) for axis in table.axes}
+    types = axis_types(table)
     _write_parquet(table.samples, types, results.samples(table.name), {})
     names = [field.name for field in fields(table) if field.name not in _NO_METADATA]
     metadata = json.dumps({name: getattr(table, name) for name in names}, default=asdict)
@@ -54,15 +53,6 @@ def _write_losses(table: StudyTable, results: Results) -> None:
             )
         else:
             path.unlink(missing_ok=True)
-
-
-def _axis_type(labels: list[str]) -> str:
-    """Chooses numbers if that loses nothing of how the labels were typed, and otherwise text."""
-    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels):
-        return "int64"
-    if all(re.fullmatch(r"-?[0-9]+\.[0-9]+", label) and repr(float(label)) == label for label in labels):
-        return "float64"
-    return "string"
 
 
 def _write_csv(header: list[str], rows: Iterable[Sequence[object]], path: Path) -> None:

@@ -45,6 +45,12 @@ def perflab(
     """How fast is this code, how does it scale, and can the number be trusted?"""
 
 
+@app.command()
+def time() -> None:
+    """Compare command lines, with hyperfine's options: perflab time 'old' 'new'."""
+    # Only for the list of commands: `entry` takes `perflab time` before Typer is loaded.
+
+
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def run(context: typer.Context, config: Config) -> None:
     """Measure a config's studies. Further arguments go to Snakemake; all cores are used by default."""

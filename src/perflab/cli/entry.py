@@ -1,4 +1,4 @@
-"""Where `perflab` starts. Every MPI rank passes through `bind`, which cannot wait for Typer to load."""
+"""Where `perflab` starts. `bind`, which every MPI rank passes through, and `time` cannot wait for Typer to load."""
 
 import sys
 
@@ -8,6 +8,10 @@ def main() -> None:
         from perflab.cli.bind import bind
 
         sys.exit(bind(sys.argv[2:]))
+    if sys.argv[1:2] == ["time"]:
+        from perflab.cli.time.command import main as time
+
+        sys.exit(time(sys.argv[2:]))
     from perflab.cli.app import main as run_app
 
     run_app()

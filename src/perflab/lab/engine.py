@@ -4,7 +4,7 @@ import logging
 import os
 import secrets
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ from perflab.lab.freshness import write_receipt
 from perflab.lab.measured import Measured, known_outputs, records_of
 from perflab.lab.measuring import Measurer
 from perflab.lab.provenance import Repositories, as_run, provenance_table, revision
-from perflab.lab.setups import run_setups
+from perflab.lab.setups import run_cleanups, run_setups
 from perflab.launch.launcher import Launcher
 from perflab.launch.runner import Runner
 from perflab.launch.turns import turn
@@ -74,23 +74,31 @@ def measure(
     shard: Shard = WHOLE,
     run: str = "",
     store: Path | None = None,
+    is_throwaway: bool = False,
 ) -> Measured:
     """Launches the points in rounds until each is precise enough, and appends the launches to the store.
 
     A point that needs more than `cores` is skipped. The shards of one run give the same name as `run`.
+    If no later run will use the launches, `is_throwaway` saves observing what they depend on.
     """
     plan, run = prepared.plan, run or secrets.token_hex(6)
     store, cores = store or results.store(plan.study), cores or len(os.sched_getaffinity(0))
     inspector = Inspector(plan.folder, results, known_outputs(results, plan.study))
-    with turn(alone=True), closing(Runner(results)) as runner, closing(inspector):
+    with (
+        turn(alone=True),
+        closing(Runner(results, is_throwaway)) as runner,
+        closing(inspector),
+        ExitStack() as ending,
+    ):
         records, setups = open_records(prepared, results, inspector, cores, run, store), {}
         denial = rings.obstacle() if plan.method.profile else ""
         can_profile = plan.method.profile and not denial
-        if plan.method.setup and (
+        if (plan.method.setup or plan.method.cleanup) and (
             open_points(records, evidence := records.evidence(), 0, False, shard)
             or (can_profile and points_to_profile(records, evidence, 0))
         ):
-            able = (point for name, point in prepared.points.items() if not records.of[name].obstacle)
+            able = [point for name, point in prepared.points.items() if not records.of[name].obstacle]
+            ending.callback(run_cleanups, able, runner)
             setups = run_setups(able, runner, inspector)
             records = open_records(
                 prepared, results, inspector, cores, run, store
@@ -101,7 +109,7 @@ def measure(
         measurer = Measurer(
             prepared, Launcher(runner, results, plan.study), inspector, setups, run, records.is_wrong
         )
-        commit, dirty = revision(plan.folder)
+        commit, dirty = (None, None) if is_throwaway else revision(plan.folder)
         header = Header(run, keys, plan.machine, perflab=__version__, commit=commit, dirty=dirty)
         with closing(Writer(store, header)) as writer:
             # Parents start anew for each round, so that rounds differ in their memory layout.

@@ -20,7 +20,7 @@ from perflab.profiling.recorder import kept_share
 from perflab.sampling.records import Record
 from perflab.sampling.rounds import Made
 from perflab.store.answer import Answer
-from perflab.store.context import Context
+from perflab.store.context import Context, Dependencies
 from perflab.store.launch import Kind, Launch
 
 # Slurm ends a job by signalling each of its processes. If the workload's came first, that is no failure to store.
@@ -52,6 +52,8 @@ class Measurer:
     def launches(self, record: Record, kind: Kind) -> Iterator[Made]:
         """The caller adds each launch to the record before it asks for the next."""
         point, name = self._prepared.points[record.point.id], record.point.id
+        if not self._launcher.observes:
+            record.context = Context(point.settings, Dependencies(unobserved_in=self._run))
         while not record.context:
             self._warm[name] = self._warm.get(name, 0) + 1
             yield (made := self._observed(point, may_time=kind == "timed"))

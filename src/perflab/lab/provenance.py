@@ -76,7 +76,7 @@ def as_run(point: PreparedPoint, record: Record, repositories: Repositories) -> 
     invocation, workload = point.invocation, point.workload
     method, values = workload.method, conceal(dict(invocation.values), invocation.secrets)
     command = method.command_at(record.point.labels)
-    line = template.shown(command, values, method.shell) if command else str(method.target)
+    line = template.shown(command, values, method.shell) if command else method.target_at(record.point.labels)
     used = [context.dependencies for context in record.contexts.values() if context.dependencies]
     inherited = {name: value for dependencies in used for name, value in dependencies.variables.items()}
     own = workload.variables(Folders(Path(), Path(), Path())) if record.point.cpus else {}

@@ -1,4 +1,4 @@
-"""Runs a study's `setup`, once for each distinct command."""
+"""Runs a study's `setup` and `cleanup`, once for each distinct command."""
 
 import logging
 import os
@@ -52,20 +52,15 @@ class _Makers:
 
 def run_setups(points: Iterable[PreparedPoint], runner: Runner, inspector: Inspector) -> dict[str, Setup]:
     """Returns each point's setup by its id. Servers that they start live until the runner is closed."""
-    sharing: dict[str, list[PreparedPoint]] = {}
-    for point in points:
-        invocation = point.invocation
-        command = invocation.plan.method.setup
-        if command:
-            sharing.setdefault(repr(invocation.words(command)), []).append(point)
+    sharing = _sharing(points, "setup")
     setups: dict[str, Setup] = {}
     makers = _Makers(inspector, [*sharing])
     for line, (first, *others) in sharing.items():
         invocation, study = _with_shared_variables(first, others), first.invocation.plan.study
         log.info(f"{study}: setting up for {describe(invocation.point.labels)}")
-        done, trace = runner.run(invocation, invocation.words(invocation.plan.method.setup or ""), STAY)
+        done, trace = runner.run(invocation, invocation.hook("setup"), STAY)
         if problem := f"`setup` failed: {done.reason}" * (done.status != "ok"):
-            log.info(f"{study}: {problem}\n{textwrap.indent(done.output, '  | ')}".strip())
+            log.warning(f"{study}: {problem}\n{textwrap.indent(done.output, '  | ')}".strip())
         written = inspector.written(trace, first.setting)
         inspector.outputs.update(written)
         if not problem and (taken := makers.taken_over(line, written, trace)):
@@ -82,6 +77,26 @@ def run_setups(points: Iterable[PreparedPoint], runner: Runner, inspector: Inspe
         setups |= {point.invocation.point.id: setup for point in (first, *others)}
     inspector.forget()
     return setups
+
+
+def run_cleanups(points: Iterable[PreparedPoint], runner: Runner) -> None:
+    """A cleanup that fails is reported, but takes nothing from what has been measured."""
+    runner.spawners.close()  # which ends a launch that was interrupted
+    for first, *others in _sharing(points, "cleanup").values():
+        invocation = _with_shared_variables(first, others)
+        env = runner.variables(invocation.plan.folder, invocation.study_variables)
+        if (done := runner.untimed(invocation, invocation.hook("cleanup"), env, False)[0]).status != "ok":
+            ending = textwrap.indent(done.output, "  | ")
+            log.warning(f"{invocation.plan.study}: `cleanup` failed: {done.reason}\n{ending}".strip())
+
+
+def _sharing(points: Iterable[PreparedPoint], key: str) -> dict[str, list[PreparedPoint]]:
+    """Groups the points that have a hook by its command."""
+    sharing: dict[str, list[PreparedPoint]] = {}
+    for point in points:
+        if words := point.invocation.hook(key):
+            sharing.setdefault(repr(words), []).append(point)
+    return sharing
 
 
 def _with_shared_variables(first: PreparedPoint, others: list[PreparedPoint]) -> Invocation:

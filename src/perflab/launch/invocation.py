@@ -1,6 +1,5 @@
 """A point together with its build: all that is needed to fill in a study's templates."""
 
-import functools
 import os
 import shutil
 import sys
@@ -15,7 +14,7 @@ from perflab.launch.turns import INSIDE_A_TURN
 from perflab.plan.plan import Plan, Point
 from perflab.study import template
 from perflab.study.config import read_config
-from perflab.study.secrets import reveal, secrets_of
+from perflab.study.secrets import KNOWN, reveal, secrets_of
 from perflab.study.values import Text
 
 _LABS_OWN = "PERFLAB_CONFIG", "PERFLAB_PARENT", "PERFLAB_SUBMISSION", "PERFLAB_CPUS", "PERFLAB_SAMPLES"
@@ -33,13 +32,13 @@ def search_path(folder: Path, path: str | None) -> list[str]:
     return [os.path.normpath(os.path.join(folder, place)) for place in places]
 
 
-@functools.cache
-def _secrets(config: str, study: str, markers: tuple[str, ...]) -> dict[str, str]:
-    definitions = [definition for definition in read_config(Path(config))[1] if definition.name == study]
-    secrets = secrets_of(definitions[0].study) if definitions else {}
-    if not secrets.keys() >= {*markers}:
-        raise LabError(f"{config} no longer has the secrets with which {study} was planned")
-    return secrets
+def _secrets(plan: Plan) -> dict[str, str]:
+    if not KNOWN.keys() >= {*plan.secrets}:
+        for definition in read_config(Path(plan.config))[1]:
+            secrets_of(definition.study)
+    if not KNOWN.keys() >= {*plan.secrets}:
+        raise LabError(f"{plan.config} no longer has the secrets with which {plan.study} was planned")
+    return {marker: KNOWN[marker] for marker in plan.secrets}
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,7 @@ class Invocation:
     @property
     def secrets(self) -> dict[str, str]:
         """A plan holds only their markers, so the values come from the config."""
-        plan = self.plan
-        return _secrets(plan.config, plan.study, tuple(plan.secrets)) if plan.secrets else {}
+        return _secrets(self.plan) if self.plan.secrets else {}
 
     @property
     def values(self) -> Mapping[str, Text]:
@@ -70,6 +68,11 @@ class Invocation:
 
     def words(self, command: template.Template) -> list[str]:
         return template.arguments(command, self.values, self.plan.method.shell)
+
+    def hook(self, key: str) -> list[str]:
+        """Returns the words of `setup`, `before`, `after` or `cleanup`, if the point has that hook."""
+        command = self.plan.method.command_at(self.point.labels, key)
+        return self.words(command) if command else []
 
     def program(self, word: str, folder: str = "") -> str | None:
         """Returns the file that a command's first word stands for. A path may be in `folder` or beside the config."""

@@ -4,7 +4,7 @@ import itertools
 import json
 import os
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 
 from perflab.launch import outcome
@@ -14,13 +14,14 @@ from perflab.launch.kokkos import with_kokkos_timers
 from perflab.launch.outcome import BadLaunch
 from perflab.launch.output import Output
 from perflab.launch.readings import NewTexts, definitions, read_launch
-from perflab.launch.runner import Runner
+from perflab.launch.runner import STAY, Runner
 from perflab.launch.sampled import remove_recordings, with_profile
 from perflab.launch.spawning import child_command
 from perflab.launch.trace import Trace, merged
 from perflab.launch.workloads import Folders, Parent, Workload
 from perflab.store.launch import Launch
 from perflab.store.layout import Results
+from perflab.study import template
 
 
 @dataclass
@@ -44,6 +45,7 @@ class Launcher:
         self._runner, self._results, self._study = runner, results, study
         self._kept = results.kept(study).absolute()
         self._numbers = itertools.count(1)
+        self.observes = not runner.is_throwaway
         self._imports: dict[str, TraceReport | None] = {}
 
     def launch(
@@ -98,19 +100,21 @@ class Launcher:
     def _hook(self, attempt: _Attempt, key: str) -> Launch | None:
         """Runs `before` or `after`. Returns the launch that stands for its failure, if it fails."""
         workload, runner = attempt.workload, self._runner
-        if not (command := getattr(workload.method, key)):
+        if not (words := workload.invocation.hook(key)):
             return None
         env = runner.variables(attempt.folder.path, workload.invocation.study_variables)
-        done, trace = runner.untimed(
-            workload.invocation, workload.invocation.words(command), env, attempt.observed
-        )
+        linger = (
+            STAY if key == "before" and workload.invocation.hook("after") else 0.0
+        )  # which may end a server
+        done, trace = runner.untimed(workload.invocation, words, env, attempt.observed, linger)
         attempt.helpers.append(trace)
         return None if done.status == "ok" else replace(done, reason=f"`{key}` failed: {done.reason}")
 
     def _trace(self, attempt: _Attempt, launch: Launch) -> Trace:
         hooks_wrote = {path for report in attempt.helpers if report for path in report["written"]}
-        if parent := attempt.workload.parent(attempt.folders):
-            attempt.helpers.append(self._observed_import(attempt.workload, parent))
+        with suppress(BadLaunch):  # its interpreter is missing, as the launch has found too
+            if parent := attempt.workload.parent(attempt.folders):
+                attempt.helpers.append(self._observed_import(attempt.workload, parent))
         if launch.status == "ok" and None in (*attempt.traces, *attempt.helpers):
             return Trace(obstacle="the report of what it used did not arrive")
         trace, outside = merged(attempt.traces, attempt.output.scrub, attempt.helpers), attempt.folder.outside
@@ -123,8 +127,8 @@ class Launcher:
 
     def _observed_import(self, workload: Workload, parent: Parent) -> TraceReport | None:
         """A fork finds its imports done, so they are observed in a process of their own, once for each parent."""
-        if (key := repr((parent.target, parent.variables))) not in self._imports:
-            invocation, words = workload.invocation, [*child_command("worker", bare=False), parent.target]
+        if (key := repr((parent.python, parent.target, parent.variables))) not in self._imports:
+            invocation, words = workload.invocation, [*child_command("worker", parent.python), parent.target]
             env = self._runner.variables(invocation.plan.folder, parent.variables, workload.overruled)
             self._imports[key] = self._runner.untimed(invocation, words, env, observed=True)[1]
         return self._imports[key]
@@ -160,6 +164,7 @@ class Launcher:
         launch = replace(
             workload.read(usage, report), cpus=seen, foreign_load=foreign_load, disturbed=disturbed
         )
+        launch.exit_code, launch.system_time = outcome.exit_status(reply), usage["system_time"]
         usages = [*filter(None, ranks)] or [usage]
         return with_profile(launch, workload, runner.scratch, usages) if attempt.sampled else launch
 
@@ -177,6 +182,8 @@ class Launcher:
         )
         if stdin := attempt.folder.stdin():
             request["stdin"] = stdin
+        if stdout := workload.method.command_at(point.labels, "stdout"):
+            request["stdout"] = template.fill(str(stdout), invocation.values)
 
         def begin() -> None:
             runner.account_for_servers()
@@ -187,7 +194,7 @@ class Launcher:
             folder, cpus = invocation.plan.folder, parent.cpus or runner.cpus
             env = runner.variables(folder, parent.variables, workload.overruled)
             if spawner := runner.spawners.parent(
-                folder, env, cpus, parent.target, attempt.output, request["timeout"]
+                folder, env, cpus, (parent.python, parent.target), attempt.output, request["timeout"]
             ):
                 begin()
                 return runner.spawners.ask(spawner, {**request, "job": parent.job}, attempt.output)
@@ -207,7 +214,7 @@ class Launcher:
                 request.pop("stdin", ""),
                 invocation.require_program(words, str(folders.work)),
             ]
-            words = [*launcher, *child_command("rank", bare=True), str(runner.scratch), *how, *words]
+            words = [*launcher, *child_command("rank"), str(runner.scratch), *how, *words]
         elif attempt.sampled:
             spare = sorted({*runner.cpus} - {*point.all_cpus})
             request["sampling"] = str(runner.scratch / "samples-0"), attempt.sampled, spare

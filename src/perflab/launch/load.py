@@ -36,12 +36,12 @@ def _idle_seconds() -> dict[int, float]:
 
 
 class LoadMonitor:
-    def __init__(self) -> None:
+    def __init__(self, is_patient: bool = True) -> None:
         self._launched: dict[int, float] = Counter()  # type: ignore[assignment]
         self._helpers = 0.0
         self._readings: deque[_Reading] = deque()
         self._read()
-        self._whole_from = time.perf_counter() + WINDOW
+        self._whole_from = time.perf_counter() + WINDOW * is_patient
 
     def add_overhead(self, seconds: float) -> None:
         self._helpers += seconds

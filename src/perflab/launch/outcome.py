@@ -20,11 +20,17 @@ def require_success(
         raise BadLaunch("timeout", f"still running at the timeout of {timeout:g} s")
     if report and "status" in report:
         raise BadLaunch(report["status"], report["reason"])
+    if exit_status(reply) in codes:
+        return
     if (code := reply["exit"]) < 0:
         names = {int(known): known.name for known in signal.Signals}
         raise BadLaunch("failed", f"killed by signal {-code} ({names.get(-code, 'real-time')})")
-    if code not in codes:
-        raise BadLaunch("failed", f"exit status {code}")
+    raise BadLaunch("failed", f"exit status {code}")
+
+
+def exit_status(reply: Reply) -> int:
+    """A launch that a signal killed has the status that a shell would give it."""
+    return 128 - reply["exit"] if reply["exit"] < 0 else reply["exit"]
 
 
 def usage_of_ranks(point: Point, ranks: Sequence[Usage | None]) -> Usage:
@@ -43,6 +49,7 @@ def usage_of_ranks(point: Point, ranks: Sequence[Usage | None]) -> Usage:
             max(r["start"] + r["wall_time"] for r in node) - min(r["start"] for r in node) for node in nodes
         ),
         "cpu_time": sum(rank["cpu_time"] for rank in ran),
+        "system_time": sum(rank["system_time"] for rank in ran),
         "max_rss": max(rank["max_rss"] for rank in ran),
         "cpus": sorted({cpu for rank in ran for cpu in rank["cpus"]}),
         "left_running": max(rank["left_running"] for rank in ran),

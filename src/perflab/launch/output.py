@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 import signal
+import sys
 import tempfile
 import threading
 import time
@@ -28,9 +29,9 @@ _ESCAPES = re.compile(rf"{_COLOURS.pattern}|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 class Output:
-    def __init__(self, scrub: Scrubber, folder: Path | None = None) -> None:
+    def __init__(self, scrub: Scrubber, folder: Path | None = None, is_shown: bool = False) -> None:
         """Without a folder to overflow into, only the end of the output is kept."""
-        self.scrub, self._folder = scrub, folder
+        self.scrub, self._folder, self._is_shown = scrub, folder, is_shown
         self.size = 0
         self._start: list[bytes] = []
         self._overflow: IO[bytes] | None = None
@@ -38,6 +39,9 @@ class Output:
         self._end_size = 0
 
     def feed(self, data: bytes) -> None:
+        if self._is_shown:
+            sys.stdout.buffer.write(data)
+            sys.stdout.flush()
         self._end.append(data)
         self._end_size += len(data)
         while self._end_size - len(self._end[0]) >= MAX_KEPT:

@@ -24,13 +24,15 @@ STAY = -1.0  # as `linger`, it lets the processes that outlive a command run unt
 
 
 class Runner:
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, is_throwaway: bool = False) -> None:
+        """If the launches will be thrown away, nothing is observed, and the first does not wait to be judged."""
+        self.is_throwaway = is_throwaway
         results.cache.mkdir(parents=True, exist_ok=True)
         cache = results.cache.resolve()
         # This is in the results, which the ranks of a job can see wherever they run.
         self.scratch = Path(tempfile.mkdtemp(prefix="launch-", dir=cache))
         self.cpus = sorted(os.sched_getaffinity(0))
-        self.load = LoadMonitor()
+        self.load = LoadMonitor(is_patient=not is_throwaway)
         self.spawners = Spawners(self.load.add_overhead)
         self._keepers = Spawners(self.load.add_overhead)  # below which the servers live
         self._environment = inherited_environment() | {"PERFLAB_CACHE": str(cache)}
@@ -46,7 +48,7 @@ class Runner:
     def run(self, invocation: Invocation, words: list[str], linger: float = 0.0) -> tuple[Launch, Trace]:
         """Observes untimed work in the config's folder, such as a build. If observing harms it, it runs again."""
         env = self.variables(invocation.plan.folder, invocation.study_variables)
-        launch, report = self.untimed(invocation, words, env, True, linger)
+        launch, report = self.untimed(invocation, words, env, not self.is_throwaway, linger)
         if launch.status == "failed" and report and report["harmed"]:
             return self.untimed(invocation, words, env, False, linger)[0], Trace(obstacle=HARMED)
         return launch, merged([report], self.output(invocation).scrub)
@@ -131,7 +133,11 @@ class Runner:
         )
         if secrets not in self._scrubbers:
             self._scrubbers[secrets] = Scrubber(self._environment | dict(secrets))
-        return Output(self._scrubbers[secrets], self.scratch if is_searched else None)
+        return Output(
+            self._scrubbers[secrets],
+            self.scratch if is_searched else None,
+            invocation.plan.method.show_output,
+        )
 
     def take(self, name: str, parse: Any = marshal.loads) -> Any:
         """Returns the message that a helper left in this file, or None if it left none or only a part."""

@@ -14,20 +14,37 @@ from pathlib import Path
 
 import perflab
 from perflab.launch import turns
+from perflab.launch.child import callables
 from perflab.launch.child.messages import Reply, Request
+from perflab.launch.child.spawner import MARSHAL_VERSION, serve
 from perflab.launch.outcome import BadLaunch
 from perflab.launch.output import Output
 
 _PIPE_SIZE = 1 << 20
 _MAX_PARENTS = 8  # of functions, each of which holds its imports in memory
+_BORROWING = (
+    "import sys; sys.path[:] = filter(None, sys.path); "
+    "sys.version_info >= (3, 10) or sys.exit('perflab needs Python 3.10 or later to time a function'); "
+    "import importlib.util as u; spec = u.spec_from_file_location('perflab', {file!r}); "
+    "sys.modules['perflab'] = u.module_from_spec(spec); spec.loader.exec_module(sys.modules['perflab']); "
+)
+_labs_ends: set[int] = (
+    set()
+)  # of all spawners' pipes; a spawner ends when the lab's last copy of them is closed
+Target = tuple[str, str]  # an interpreter, and the function that it imports
 _NAP = 2  # ms in which a trickle of output may collect: waking for each line would disturb the launch
 
 
-def child_command(module: str, bare: bool) -> list[str]:
-    """Returns the words that run `main` of a module of `child`. A bare Python starts in half the time and memory."""
-    root = str(Path(perflab.__file__).parent.parent)
-    code = f"import sys; sys.path.append({root!r}); from perflab.launch.child.{module} import main; main()"
-    return [sys.executable, *(["-I", "-S"] if bare else ["-P"]), "-c", code]
+def child_command(module: str, python: str = "") -> list[str]:
+    """Returns the words that run `main` of a module of `child`, by default in a bare Python, which starts quickly.
+
+    Another `python` gets perflab, and nothing else of the folder that perflab is installed in.
+    """
+    start = f"from perflab.launch.child.{module} import main; main()"
+    if not python:
+        root = str(Path(perflab.__file__).parent.parent)
+        return [sys.executable, "-I", "-S", "-c", f"import sys; sys.path.append({root!r}); {start}"]
+    return [python, "-c", _BORROWING.format(file=perflab.__file__) + start]
 
 
 class SpawnerLost(Exception):
@@ -36,7 +53,7 @@ class SpawnerLost(Exception):
 
 class Spawner:
     def __init__(
-        self, folder: Path, env: Mapping[str, str], cpus: list[int], target: str | None = None
+        self, folder: Path, env: Mapping[str, str], cpus: list[int], target: Target | None = None
     ) -> None:
         """With a `target`, it imports that function; `greeting` then tells whether it can fork."""
         theirs, self._requests = os.pipe()
@@ -45,24 +62,30 @@ class Spawner:
         with suppress(OSError):  # past the user's quota of pipe pages, the usual size serves
             fcntl.fcntl(printed, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
         os.set_blocking(self._output, False)
+        _labs_ends.update((self._requests, self._replies, self._output))
         passed = theirs, answers, turns.descriptor()
         before = os.sched_getaffinity(0)
+        self._process: subprocess.Popen[bytes] | None = None
         os.sched_setaffinity(0, cpus)  # libraries count the CPUs as they are imported
         try:
-            self._process = subprocess.Popen(
-                [
-                    *child_command("spawner", bare=not target),
-                    *map(str, passed),
-                    *([target] if target else []),
-                ],
-                stdin=subprocess.DEVNULL,
-                stdout=printed,
-                stderr=printed,
-                pass_fds=passed,
-                cwd=folder,
-                env=env,
-                start_new_session=True,
-            )
+            if target and callables.are_in_memory(target[1]):
+                self.pid = _fork_spawner(folder, env, passed, printed, target[1])
+            else:
+                self._process = subprocess.Popen(
+                    [
+                        *child_command("spawner", target[0] if target else ""),
+                        *map(str, passed),
+                        *(target or ())[1:],
+                    ],
+                    stdin=subprocess.DEVNULL,
+                    stdout=printed,
+                    stderr=printed,
+                    pass_fds=passed,
+                    cwd=folder,
+                    env=env,
+                    start_new_session=True,
+                )
+                self.pid = self._process.pid
         finally:
             os.sched_setaffinity(0, before)
             for descriptor in (*passed, printed):
@@ -71,7 +94,7 @@ class Spawner:
         self._anything.register(self._output, select.POLLIN)
         for poll in (self._anything, self._reply):
             poll.register(self._replies, select.POLLIN)
-        self.pid, self._ready, self._own_time = self._process.pid, False, 0.0
+        self._ready, self._own_time = False, 0.0
 
     def greeting(self, output: Output, timeout: float) -> Reply:
         reply = self._receive(output, timeout)
@@ -79,7 +102,7 @@ class Spawner:
         return reply
 
     def launch(self, request: Request, output: Output) -> Reply:
-        message = marshal.dumps(marshal.dumps(dict(request)))
+        message = marshal.dumps(marshal.dumps(dict(request), MARSHAL_VERSION), MARSHAL_VERSION)
         with suppress(BrokenPipeError):
             while message:
                 message = message[os.write(self._requests, message) :]
@@ -114,13 +137,36 @@ class Spawner:
     def close(self) -> None:
         """Returns once the launch in progress, if any, has ended with all its processes."""
         if self._ready:
-            self._process.terminate()
+            os.kill(self.pid, signal.SIGTERM)
         else:
             with suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+                os.killpg(self.pid, signal.SIGKILL)
         for descriptor in (self._requests, self._replies, self._output):
+            _labs_ends.remove(descriptor)
             os.close(descriptor)
-        self._process.wait()
+        if self._process:
+            self._process.wait()
+        else:
+            os.waitpid(self.pid, 0)
+
+
+def _fork_spawner(
+    folder: Path, env: Mapping[str, str], passed: tuple[int, ...], printed: int, target: str
+) -> int:
+    """Makes a copy of this process the spawner, for a function that exists only in its memory."""
+    if pid := os.fork():
+        return pid
+    try:
+        for descriptor in _labs_ends:
+            os.close(descriptor)
+        os.setsid()
+        os.chdir(folder)
+        os.environ.update(env)
+        for descriptor in (1, 2):
+            os.dup2(printed, descriptor)
+        serve([*passed], [target])
+    finally:
+        os._exit(1)
 
 
 class Spawners:
@@ -148,7 +194,7 @@ class Spawners:
         folder: Path,
         env: Mapping[str, str],
         cpus: list[int],
-        target: str,
+        target: Target,
         output: Output,
         timeout: float,
     ) -> Spawner | None:
@@ -164,7 +210,7 @@ class Spawners:
             except SpawnerLost as lost:
                 self._parents.pop(key).close()
                 last = "it took too long" if str(lost) == "timeout" else output.tail().rpartition("\n")[2]
-                raise BadLaunch(str(lost), f"cannot import {target}: {last}") from None
+                raise BadLaunch(str(lost), f"cannot import {target[1]}: {last}") from None
             self._account(greeting["spawner_time"])
             if not greeting["can_fork"]:
                 self._parents.pop(key).close()

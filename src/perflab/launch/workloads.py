@@ -42,6 +42,7 @@ class Folders:
 class Parent:
     """A process that imports a function once, so that launches can be forked from it."""
 
+    python: str
     target: str
     variables: dict[str, str]
     cpus: list[int] | None  # None stands for all that the lab has
@@ -168,6 +169,13 @@ class Function(Workload):
         super().__init__(invocation)
         self._target, self._kernel = target, self.method.declaration
 
+    @cached_property
+    def _python(self) -> str:
+        if not self.method.python:
+            return sys.executable
+        word = template.fill(self.method.python, self.invocation.values)
+        return self.invocation.require_program([os.path.expanduser(word)], str(self.invocation.plan.folder))
+
     def _job(self, folders: Folders) -> str:
         method = self.method
         job: Job = {
@@ -185,7 +193,7 @@ class Function(Workload):
     def words(self, folders: Folders) -> list[str]:
         """Other users can read a command line, so the job, which may hold secrets, travels in a file."""
         (job := folders.scratch / "job").write_text(self._job(folders))
-        return [*child_command("worker", bare=False), self._target, str(job)]
+        return [*child_command("worker", self._python), self._target, str(job)]
 
     def parent(self, folders: Folders) -> Parent | None:
         """Libraries read their thread count as they are imported, so points with other counts get other parents."""
@@ -193,8 +201,10 @@ class Function(Workload):
             return None
         if self._kernel and self._kernel.sets_own_threads:  # the BLAS behind its checks would go on spinning
             variables = _SERIAL_BLAS | self._caches(folders) | self.invocation.study_variables
-            return Parent(self._target, variables, None, self._job(folders))
-        return Parent(self._target, self.variables(folders), self.point.all_cpus, self._job(folders))
+            return Parent(self._python, self._target, variables, None, self._job(folders))
+        return Parent(
+            self._python, self._target, self.variables(folders), self.point.all_cpus, self._job(folders)
+        )
 
     def starting_folder(self, folders: Folders) -> Path:
         """The function is imported in the config's folder, and its job then moves on."""
@@ -207,7 +217,7 @@ class Function(Workload):
         if not report:
             raise BadLaunch("failed", "the process ended before the function had been timed")
         values = report.get("values", {})
-        samples = {"wall_time": report["seconds"], **report["regions"]}
+        samples = {"wall_time": report["seconds"], "max_rss": [report["max_rss"]], **report["regions"]}
         for name, (amount, _) in report["work"].items():
             samples[name] = [amount / seconds for seconds in report["seconds"] if seconds > 0]
         return Launch(
@@ -219,13 +229,17 @@ class Function(Workload):
         )
 
     def command_line(self) -> list[str]:
-        return []
+        return [template.fill(self.method.python, self.invocation.values)] if self.method.python else []
 
     def uses_lab_python(self) -> bool:
-        return True
+        return not self.method.python
 
 
 def workload_of(invocation: Invocation) -> Workload:
     method = invocation.plan.method
     command = method.command_at(invocation.point.labels)
-    return Command(invocation, command) if command else Function(invocation, str(method.target))
+    return (
+        Command(invocation, command)
+        if command
+        else Function(invocation, method.target_at(invocation.point.labels))
+    )

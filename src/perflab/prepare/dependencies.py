@@ -37,12 +37,9 @@ class Setting:
 
     @property
     def hooks(self) -> list[list[str]]:
-        method = self.invocation.plan.method
-        return [
-            self.invocation.words(hook)
-            for hook in (method.setup, method.before, method.after)
-            if hook and not self.is_build
-        ]
+        return (
+            [] if self.is_build else [*filter(None, map(self.invocation.hook, ("setup", "before", "after")))]
+        )
 
     @property
     def build(self) -> str:

@@ -19,7 +19,7 @@ _WORKLOAD = {
     "timers",
     "sources",
 }
-_WORKLOAD |= {"files", "setup", "before", "after", "stdin", "exit_codes"}
+_WORKLOAD |= {"files", "setup", "before", "after", "stdin", "stdout", "exit_codes", "python"}
 
 
 def point_parts(point: Point, plan: Plan) -> dict[str, Any]:
@@ -32,10 +32,11 @@ def point_parts(point: Point, plan: Plan) -> dict[str, Any]:
         "arguments": point.arguments,
         "cpus": point.cpus,
     }
-    if isinstance(
-        plan.method.command, dict
-    ):  # so that an edit to one command leaves the others' launches alone
+    # An edit to one of several commands or functions leaves the others' launches alone.
+    if isinstance(plan.method.command, dict):
         parts["command"] = plan.method.command_at(point.labels)
+    if isinstance(plan.method.function, dict):
+        parts["function"] = plan.method.target_at(point.labels)
     gpus = point.values.get("device") == "cuda" and plan.parts.get(point.part, plan.machine).get(
         "gpu_details"
     )
@@ -45,8 +46,8 @@ def point_parts(point: Point, plan: Plan) -> dict[str, Any]:
 def settings(plan: Plan) -> dict[str, Any]:
     method = plan.method
     workload = method.model_dump(include=_WORKLOAD, exclude_defaults=True)
-    if isinstance(method.command, dict):
-        del workload["command"]
+    for key in (key for key in ("command", "function") if isinstance(getattr(method, key), dict)):
+        del workload[key]
     if method.check and not method.check.regex:
         workload["check"] = "the returned value"
     return {

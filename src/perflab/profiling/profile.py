@@ -1,6 +1,7 @@
 """Where the time of one launch's cores went, as it is stored."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 WORK, INFLATION, SERIAL, IMBALANCE, RUNTIME, MPI, BLOCKED = CAUSES = (
     *("work", "inflation", "serial", "imbalance"),
@@ -38,8 +39,6 @@ class LaunchProfile:
         return sum(sum(by_function.values()) for by_function in self.seconds.values())
 
     @staticmethod
-    def from_json(record: dict[str, object]) -> "LaunchProfile":
-        timeline = record["timeline"]
-        return LaunchProfile(
-            **record | {"timeline": Timeline(**timeline) if isinstance(timeline, dict) else None}
-        )  # type: ignore[arg-type]
+    def from_json(record: dict[str, Any]) -> "LaunchProfile":
+        profile = LaunchProfile(**record)
+        return replace(profile, timeline=Timeline(**record["timeline"])) if record["timeline"] else profile

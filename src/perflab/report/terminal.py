@@ -10,11 +10,11 @@ _MAX_ROWS = 40
 _MAX_REMARKS = 8
 
 
-def print_study(table: StudyTable) -> None:
-    """Prints the primary metric of the first points, the reasons of those that need attention, and what is unmet."""
-    points, lines = table.primary_rows(), []
+def overview(table: StudyTable, most: int | None = None) -> list[dict[str, str]]:
+    """Returns the main columns of the first points, as text."""
     primary, scaled = map(wording.metric_name, (table.primary, table.speedup_metric))
-    for row in points[:_MAX_ROWS]:
+    lines = []
+    for row in table.primary_rows()[:most]:
         speedup = table.find(row.point_id, table.speedup_metric)
         cells = {
             f"{primary} [95%]": wording.median(row),
@@ -23,6 +23,12 @@ def print_study(table: StudyTable) -> None:
             "ratio": wording.ratio(row),
         }
         lines.append(row.labels | cells | {"verdict": wording.verdict(row), "status": row.status})
+    return lines
+
+
+def print_study(table: StudyTable) -> None:
+    """Prints the primary metric of the first points, the reasons of those that need attention, and what is unmet."""
+    points, lines, primary = table.rows(), overview(table, _MAX_ROWS), wording.metric_name(table.primary)
     against = f"; ratios of {primary} are against {describe(table.baseline)}" if table.baseline else ""
     print_rows(lines, f"{table.name}: {wording.tally(table)}{against}")
     if len(points) > _MAX_ROWS:

@@ -1,10 +1,12 @@
 """Says how far a study is, and how long the rest will take."""
 
 import logging
+import shutil
 import sys
 import time
 
 _INTERVAL = 10.0  # seconds between lines where they cannot overwrite each other
+_BAR = 12  # characters
 log = logging.getLogger("perflab")
 
 
@@ -17,7 +19,7 @@ def duration(seconds: float) -> str:
 class Progress:
     def __init__(self, study: str, budget: float) -> None:
         self._study, self._budget, self._start = study, budget, time.monotonic()
-        self._live = sys.stderr.isatty()
+        self._live = sys.stderr.isatty() and not log.disabled
         self._shown = self._start - _INTERVAL + 1
         self._cost: dict[str, float] = {}  # the seconds of each point's last launch
         self.launches = self.profiles = self._round = self._open = 0
@@ -50,7 +52,7 @@ class Progress:
             self._left += self._wanted[point] * seconds
         self._left -= self._cost.get(point, seconds)
         self._cost[point] = seconds
-        if time.monotonic() - self._shown < (0.5 if self._live else _INTERVAL):
+        if time.monotonic() - self._shown < (0.2 if self._live else _INTERVAL):
             return
         self._shown = time.monotonic()
         left = max(0.0, self._left) + self._unknown * self.elapsed / self.launches
@@ -58,6 +60,8 @@ class Progress:
         counts = f"round {self._round}, {self._open} points open, {self.launches} launches made"
         line = f"{self._study}: {counts}, about {duration(left)} left"
         if self._live:
+            done = round(_BAR * self.elapsed / (self.elapsed + left))
+            line = f"{'━' * done:─<{_BAR}} {line}"[: shutil.get_terminal_size().columns - 1]
             print(f"\r{line}\x1b[K\r", end="", file=sys.stderr, flush=True)
         else:
             log.info(line)

@@ -41,7 +41,8 @@ def launches_wanted(
     if out_of_time or made < sampling.min_launches:
         return max(0, sampling.min_launches - made)
     # A disturbed launch is repeated, but a machine that is always busy must not hold up the run for ever.
-    allowed = min(sampling.max_launches - evidence.clean, 2 * sampling.max_launches - made)
+    most = sampling.max_launches * (1 + sampling.repeat_disturbed)
+    allowed = min(sampling.max_launches - evidence.clean, most - made)
     if allowed <= 0 or evidence.clean < sampling.min_launches:
         return max(0, min(allowed, sampling.min_launches - evidence.clean))
     width = 0.0

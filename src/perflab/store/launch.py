@@ -44,6 +44,8 @@ class Launch:
     readings: dict[str, str] | None = (
         None  # how each metric was read from them; None if it did not get that far
     )
+    exit_code: int = 0
+    system_time: float = 0.0  # the part of its CPU time that the kernel took
     cpus: list[int] = field(default_factory=list)  # on which it was seen to be allowed
     foreign_load: float | None = None  # in CPUs
     disturbed: bool = False

@@ -62,6 +62,8 @@ class Writer:
             "answers": [asdict(a) if a.structure else {"text": a.text} for a in launch.answers],
             "files": launch.files,
             "cut": launch.cut,
+            "exit_code": launch.exit_code,
+            "system_time": round(launch.system_time, 6),
             "findings": launch.findings,
             "profile": launch.profile and asdict(launch.profile),
             "units": {name: unit for name, unit in launch.units.items() if self._is_new(f"unit {name}")},

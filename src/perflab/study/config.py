@@ -1,7 +1,9 @@
 """From a file to checked studies. Every error names the file, the key and the way out."""
 
+import json
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +14,7 @@ from pydantic import ValidationError
 from perflab.errors import LabError, suggest
 from perflab.files import digest
 from perflab.study import schema
-from perflab.study.document import read_document
+from perflab.study.document import parse_document, read_document
 from perflab.study.grid import KeyedError
 from perflab.study.rules import check_files, check_study
 
@@ -62,11 +64,30 @@ class Definition:
 
 def read_config(path: Path) -> tuple[Path, list[Definition]]:
     """The results folder and the studies."""
-    return definitions_in(read_document(path), path)
+    return _definitions(read_document(path), path)
 
 
-def definitions_in(document: object, path: Path) -> tuple[Path, list[Definition]]:
-    """Checks a config that has been read. Its files are looked for beside `path`, which errors name."""
+def config_of(mapping: Mapping[str, Any], name: str) -> tuple[Path, list[Definition]]:
+    """Reads a config of Python's values. Errors call it `name`, and its files are in the working folder."""
+
+    def plain(value: Any) -> object:
+        if isinstance(value, os.PathLike | range | Mapping):
+            return (
+                os.fspath(value)
+                if isinstance(value, os.PathLike)
+                else dict(value)
+                if isinstance(value, Mapping)
+                else [*value]
+            )
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        raise LabError(f"{name}: a config holds text, numbers, lists and mappings, not {value!r:.60}")
+
+    text = json.dumps(plain(mapping), default=plain, ensure_ascii=False)
+    return _definitions(parse_document(text.encode(errors="surrogateescape"), Path(name)), Path(name))
+
+
+def _definitions(document: object, path: Path) -> tuple[Path, list[Definition]]:
     if not isinstance(document, dict):
         raise LabError(f"{path}: a config is a mapping with the key `studies`; `perflab init` writes one")
     try:

@@ -24,6 +24,11 @@ def read_document(path: Path) -> Any:
             content = stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise LabError(f"{path}: {error.strerror}") from None
+    return parse_document(content, path)
+
+
+def parse_document(content: bytes, path: Path) -> Any:
+    """`path` is what errors call it."""
     if len(content) > MAX_BYTES:
         raise LabError(f"{path}: a config may be {MAX_BYTES >> 20} MiB at most")
     try:

@@ -16,7 +16,7 @@ from perflab.study.figures import check_figures
 from perflab.study.grid import MEANINGFUL, KeyedError, at_key, require_few_enough
 from perflab.study.names import SCALED
 from perflab.study.requirements import check_requirements
-from perflab.study.schema import Study
+from perflab.study.schema import HOOKS, Study
 from perflab.timers.model import OWN, REGION, THREAD
 
 _RESERVED = {
@@ -37,6 +37,10 @@ def check_study(study: Study) -> None:
             raise KeyedError("kernel", str(error)) from None
     if study.timers == "kokkos" and study.command is None:
         raise KeyedError("timers", "Kokkos reports once, when its process ends; run this as a `command`")
+    if study.python and not study.function:
+        raise KeyedError("python", "it names the interpreter of a `function`; a command names its own")
+    if study.stdout and not study.command:
+        raise KeyedError("stdout", "only a `command` can have its output sent to a file")
     if not study.grid:
         raise KeyedError("grid", "the list of grids is empty")
     require_few_enough(
@@ -95,7 +99,8 @@ def check_files(study: Study, folder: Path) -> None:
     if study.declaration:
         _check_parameters(study, study.declaration)
     elif study.function:
-        _check_function(study, folder)
+        for target in study.function.values() if isinstance(study.function, dict) else [study.function]:
+            _check_function(study, target, folder)
 
 
 def _used_names(study: Study) -> set[str]:
@@ -130,7 +135,11 @@ def _check_names(study: Study) -> None:
 def templates(study: Study) -> Iterator[tuple[str, template.Template]]:
     """Yields each text of a study that may hold placeholders, with its key."""
     yield from _command_lines(study)
-    texts = {f"env.{name}": text for name, text in study.env.items()} | {"stdin": study.stdin}
+    texts = {f"env.{name}": text for name, text in study.env.items()} | {
+        "stdin": study.stdin,
+        "python": study.python,
+        "stdout": " ".join(study.stdout.values()) if isinstance(study.stdout, dict) else study.stdout,
+    }
     texts |= {f"metrics.{name}.file": metric.file for name, metric in study.metrics.items()}
     texts |= {
         f"files.{name}": f"{name} {file.text or file.source}" for name, file in (study.files or {}).items()
@@ -140,7 +149,7 @@ def templates(study: Study) -> Iterator[tuple[str, template.Template]]:
 
 
 def _command_lines(study: Study) -> Iterator[tuple[str, template.Template]]:
-    for key in ("command", "build", "launcher", "setup", "before", "after"):
+    for key in ("command", "build", "launcher", *HOOKS):
         if isinstance(given := getattr(study, key), dict):
             yield from ((f"{key}.{label}", command) for label, command in given.items())
         elif given:
@@ -236,11 +245,11 @@ def _check_parameters(study: Study, kernel: Kernel) -> None:
             raise KeyedError(f"{key}.{name}", f"{kernel.name} has no such parameter; {way_out}")
 
 
-def _check_function(study: Study, folder: Path) -> None:
+def _check_function(study: Study, target: str, folder: Path) -> None:
     """Checks the function's signature in its source, as importing it may take long or start threads."""
-    match = re.fullmatch(r"(.+):(\w+)", study.function or "")
+    match = re.fullmatch(r"(.+):(\w+)", target)
     if not match:
-        raise KeyedError("function", f"{study.function!r} is not of the form file.py:name")
+        raise KeyedError("function", f"{target!r} is not of the form file.py:name")
     place, name = match.groups()
     if not place.endswith(".py"):
         return
@@ -248,7 +257,9 @@ def _check_function(study: Study, folder: Path) -> None:
         module = ast.parse((folder / place).read_bytes())
     except (OSError, SyntaxError) as error:
         raise KeyedError("function", f"{place}: {getattr(error, 'strerror', None) or error}") from None
-    functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
+    functions = {
+        node.name: node for node in module.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    }
     if not re.search(rf"\b{name}\b|import \*", ast.unparse(module)):
         raise KeyedError("function", f"{place} has no {name}; {suggest(name, functions)}")
     if name not in functions or functions[name].decorator_list:

@@ -31,6 +31,8 @@ from perflab.study.fields import (
 )
 from perflab.study.values import Plain, Value
 
+HOOKS = "setup", "before", "after", "cleanup"
+
 
 class Section(BaseModel):
     model_config = ConfigDict(
@@ -61,6 +63,8 @@ class Sampling(Section):
     """How long one launch, or one build, may take."""
     warmup: int = Field(default=1, ge=0)
     """Untimed launches of a command, or untimed calls in each launch of a function or kernel."""
+    repeat_disturbed: bool = True
+    """Repeat the launches that foreign load disturbed, beyond `max_launches` if need be."""
     launch_time: Duration = 0.02
     """How long each launch of a function or kernel goes on taking samples."""
 
@@ -178,8 +182,10 @@ class Method(Section):
 
     command: Commands | None = None
     """A program and its arguments, with {name} placeholders. A mapping of labels to commands is the axis `command`."""
-    function: str | None = None
-    """file.py:name or module:name."""
+    function: str | dict[str, str] | None = None
+    """file.py:name or module:name. A mapping of labels to functions is the axis `function`."""
+    python: Word | None = None
+    """The interpreter of the function, with placeholders. It need not have perflab."""
     kernel: str | None = Field(default=None, examples=[*BUILT_IN])
     """A built-in kernel, or one that an installed package declares."""
     build: Command | None = None
@@ -192,12 +198,18 @@ class Method(Section):
         dict[str, Annotated[File, BeforeValidator(file_entry, json_schema_input_type=File | str)]] | None
     ) = None
     """Each launch runs in a new folder that holds these. {here} is the config's folder."""
-    setup: Command | None = None
+    setup: Commands | None = None
     """Run once for each distinct command before anything is measured. A server that it starts stays until the end."""
-    before: Command | None = None
+    before: Commands | None = None
     """Run before each launch, in its folder, untimed."""
-    after: Command | None = None
+    after: Commands | None = None
     """Run after each launch, in its folder, untimed."""
+    cleanup: Commands | None = None
+    """Run once for each distinct command when the measuring ends."""
+    stdout: Word | dict[str, Word] | None = None
+    """A file that takes the command's standard output, such as /dev/null. By default the lab reads it from a pipe."""
+    show_output: bool = False
+    """Also print what the launches print."""
     stdin: Word | None = None
     """A file to give the command as its standard input."""
     exit_codes: ExitCodes = [0]
@@ -227,9 +239,15 @@ class Method(Section):
     profile: bool = False
     """Make further launches that are sampled, and write losses.csv: where the time of the cores goes."""
 
-    def command_at(self, labels: Mapping[str, str]) -> str | list[str] | None:
-        """Returns the command of the point with these labels."""
-        return self.command[labels["command"]] if isinstance(self.command, dict) else self.command
+    def command_at(self, labels: Mapping[str, str], key: str = "command") -> str | list[str] | None:
+        """Returns the command, or a hook, of the point with these labels."""
+        given = getattr(self, key)
+        command: str | list[str] | None = given.get(labels["command"]) if isinstance(given, dict) else given
+        return command
+
+    def target_at(self, labels: Mapping[str, str]) -> str:
+        """Returns the function of the point with these labels, in a study that measures no command."""
+        return self.target[labels["function"]] if isinstance(self.target, dict) else str(self.target)
 
     @property
     def declaration(self) -> Kernel | None:
@@ -237,7 +255,7 @@ class Method(Section):
         return find_kernel(self.kernel) if self.kernel else None
 
     @property
-    def target(self) -> str | None:
+    def target(self) -> str | dict[str, str] | None:
         """The function that is measured, if it is not a command."""
         return self.declaration.function if self.declaration else self.function
 
@@ -265,15 +283,17 @@ class Study(Method):
     """Under --sdm conda, the environment file to measure in, instead of the lab's own."""
 
     @model_validator(mode="after")
-    def _commands_are_an_axis(self) -> Self:
-        if isinstance(self.command, dict):
-            self.grid = [
-                {"command": [Value(label, label, label) for label in self.command]} | grid
-                for grid in self.grid
-            ]
-            labels = (v if isinstance(v, str) else v.label for g in self.grid for v in g["command"])
-            for label in (label for label in (*self.given("command"), *labels) if label not in self.command):
-                raise ValueError(f"the axis `command` has {label}, which is no label of a command")
+    def _workloads_are_an_axis(self) -> Self:
+        for key, workloads in (("command", self.command), ("function", self.function)):
+            if isinstance(workloads, dict):
+                self.grid = [
+                    {key: [Value(label, label, label) for label in workloads]} | grid for grid in self.grid
+                ]
+                for label in (label for label in self.given(key) if label not in workloads):
+                    raise ValueError(f"the axis `{key}` has {label}, which is no label of a {key}")
+        for key in (key for key in (*HOOKS, "stdout") if isinstance(getattr(self, key), dict)):
+            if unknown := {*getattr(self, key)} - {*(self.command if isinstance(self.command, dict) else ())}:
+                raise ValueError(f"`{key}` has {min(unknown)}, which is no label of a command")
         return self
 
     @property

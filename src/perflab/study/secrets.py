@@ -11,6 +11,9 @@ from perflab.study.grid import MEANINGFUL
 from perflab.study.schema import Study
 
 MARKER = re.compile(r"<secret [0-9a-f]{16}>")
+KNOWN: dict[
+    str, str
+] = {}  # those of the studies that this process has looked at, which need not be in a file
 _SHORTEST_INSIDE = 6  # characters; a shorter secret is concealed only where it is the whole value
 
 
@@ -30,7 +33,9 @@ def secrets_of(study: Study) -> dict[str, str]:
         for name, value in values
         if isinstance(value.text, str) and name not in MEANINGFUL and (name in fed or has_secret_name(name))
     ]
-    return {f"<secret {digest(secret)}>": secret for secret in sorted(found, key=len, reverse=True) if secret}
+    secrets = {f"<secret {digest(text)}>": text for text in sorted(found, key=len, reverse=True) if text}
+    KNOWN.update(secrets)
+    return secrets
 
 
 def _fixed_parts(text: str) -> list[str]:

@@ -3,7 +3,7 @@
 import functools
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from perflab.study.values import Text
 
@@ -26,6 +26,13 @@ _WATCH_PIPELINES = (
 def placeholders(template: Template) -> list[str]:
     text = template if isinstance(template, str) else " ".join(template)
     return [name for _, name in _PLACEHOLDER.findall(text) if name]
+
+
+def escaped(text: str, kept: Collection[str] = ()) -> str:
+    """Returns the template that gives this text, except for the placeholders that are to be `kept`."""
+    return re.sub(
+        r"(?<!\$)\{([^\W\d]\w*)\}", lambda match: match[0] if match[1] in kept else f"{{{match[0]}}}", text
+    )
 
 
 @functools.cache

@@ -16,6 +16,7 @@ class Request(TypedDict):
     )
     folder: str  # to run in
     stdin: NotRequired[str]  # a file to read, instead of nothing
+    stdout: NotRequired[str]  # a file to replace with its standard output
     output: NotRequired[str]  # a file to append to, instead of the spawner's own output
     trace: str  # the file to write its trace to; empty if it is not observed
     sampling: NotRequired[tuple[str, float, list[int]]]  # a Recorder's folder, share and spare CPUs
@@ -31,6 +32,7 @@ class Usage(TypedDict):
     start: float
     wall_time: float
     cpu_time: float
+    system_time: float
     max_rss: int
     cpus: list[int]  # on which its threads were seen to be allowed
     left_running: str  # the name of a process that outlasted the wait
@@ -69,6 +71,7 @@ class JobReport(TypedDict, total=False):
     cpus: list[int]
     seconds: list[float]  # per call, of each sample
     calls: int
+    max_rss: float  # during the calls, of the largest rank
     regions: dict[str, list[float]]
     work: dict[str, tuple[float, str]]  # each rate's amount and unit
     answers: list[dict[str, Any]]

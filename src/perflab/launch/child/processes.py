@@ -91,7 +91,7 @@ class Descendants:
     """The processes that outlive a launch. They are our children by now, since we adopt orphans."""
 
     def __init__(self) -> None:
-        self.cpu_time, self.max_rss = 0.0, 0
+        self.cpu_time, self.system_time, self.max_rss = 0.0, 0.0, 0
 
     def _reap(self) -> bool:
         """Collects those that have ended, and tells whether any is still running."""
@@ -103,6 +103,7 @@ class Descendants:
             if not pid:
                 return True
             self.cpu_time += usage.ru_utime + usage.ru_stime
+            self.system_time += usage.ru_stime
             self.max_rss = max(self.max_rss, usage.ru_maxrss << 10)
 
     def wait(self, seconds: float) -> tuple[bool, str]:
@@ -140,6 +141,7 @@ def conclude(pid: int, start: float, cpus: set[int], linger: float) -> tuple[int
         "start": start,
         "wall_time": end - start,
         "cpu_time": usage.ru_utime + usage.ru_stime + descendants.cpu_time,
+        "system_time": usage.ru_stime + descendants.system_time,
         "max_rss": max(usage.ru_maxrss << 10, descendants.max_rss),
         "cpus": sorted(cpus),
         "left_running": left_running,

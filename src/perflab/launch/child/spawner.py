@@ -24,19 +24,24 @@ if TYPE_CHECKING:
 
 _SIGNALS = signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 _FIRST_LOOK, _LOOK_INTERVAL = 0.008, 1.0  # seconds; a look takes about 0.1 ms from the launch
+MARSHAL_VERSION = 4  # which every Python that can run a function reads
 _GRACE = 0.5  # seconds between SIGTERM and SIGKILL, in which srun can cancel its remote tasks
 
 
 def main() -> None:
     """The arguments are the descriptors of requests, replies and the lab's lock, and the function to import, if any."""
-    descriptors = [int(word) for word in sys.argv[1:4]]
+    serve([int(word) for word in sys.argv[1:4]], sys.argv[4:])
+
+
+def serve(descriptors: list[int], target: list[str]) -> None:
+    """Never returns."""
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     processes.adopt_orphans()
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # before any import, so that no thread takes them
     with open(descriptors[0], "rb") as requests, open(descriptors[1], "wb", buffering=0) as replies:
         try:
-            _serve(requests, replies, descriptors, sys.argv[4:])
+            _serve(requests, replies, descriptors, target)
         except (EOFError, BrokenPipeError):
             pass
         except BaseException:  # of the import; it must be out before the lab sees the replies end
@@ -58,7 +63,7 @@ def _serve(requests: BinaryIO, replies: BinaryIO, descriptors: list[int], target
     processes.signal_when_orphaned(signal.SIGTERM)
     reply: Reply = {"spawner_time": 0.0, "can_fork": fork is not None}
     while True:
-        marshal.dump({**reply, "spawner_time": time.process_time()}, replies)
+        marshal.dump({**reply, "spawner_time": time.process_time()}, replies, MARSHAL_VERSION)
         request: Request = marshal.loads(marshal.load(requests))
         os.sched_setaffinity(0, request["cpus"])
         if "sampling" not in request:
@@ -71,12 +76,13 @@ def _serve(requests: BinaryIO, replies: BinaryIO, descriptors: list[int], target
 def _enter(request: Request) -> None:
     """Gives this process the folder, the input and the output that the launch is to inherit."""
     os.chdir(request["folder"])
+    output, appending = request.get("output"), os.O_WRONLY | os.O_APPEND | os.O_CREAT
     redirections = [(request.get("stdin", os.devnull), os.O_RDONLY, [0])]
-    redirections += (
-        [(request["output"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, [1, 2])] if "output" in request else []
-    )
+    redirections += [(output, appending, [1, 2])] if output else []
+    redirections += [(request["stdout"], appending | os.O_TRUNC, [1])] if "stdout" in request else []
+    os.dup2(2, 1)
     for path, flags, targets in redirections:
-        descriptor = os.open(path, flags, 0o600)
+        descriptor = os.open(path, flags, 0o666)
         for target in targets:
             os.dup2(descriptor, target)
         os.close(descriptor)
@@ -92,7 +98,11 @@ def _launch(request: Request, fork: Callable[[str, str], int] | None) -> Reply:
         else:
             pid = processes.spawn(request["program"], request["argv"], request["env"], True, trace, linger)
     except OSError as error:
-        return {"spawner_time": 0.0, "error": str(error.strerror)}
+        return {
+            "spawner_time": 0.0,
+            "error": f"{error.filename}: " * (error.filename == request.get("stdout", ""))
+            + str(error.strerror),
+        }
     planned, seen = set(request["cpus"]), set()
     looks = crowded = 0
     deadline, next_look = start + request["timeout"], start + _FIRST_LOOK

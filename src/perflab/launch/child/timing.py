@@ -16,9 +16,10 @@ from typing import Any
 
 from perflab.case import Case, Rate
 from perflab.files import write_json
+from perflab.launch.child import memory
 from perflab.launch.child.answer import answer_of
 from perflab.launch.child.messages import Job, JobReport
-from perflab.launch.child.unfinished import Background, require_done, waiting_for_devices
+from perflab.launch.child.unfinished import Background, awaiting, require_done, waiting_for_devices
 from perflab.store.answer import Answer
 
 _SHORTEST_SAMPLE = 1e-3  # seconds: shorter calls are looped, so that reading the clock does not count
@@ -66,6 +67,7 @@ def time_function(
         "seconds": series.pop(_WHOLE),
         "regions": series,
         "calls": calls,
+        "max_rss": agree(max(sampler.peak, memory.peak())),
         "work": _work(sampler.case),
         "answers": [*map(asdict, sampler.answers)],
         **_inspect(sampler.case),
@@ -97,7 +99,8 @@ class _Sampler:
         self._agree, self._answer_folder = agree, answer_folder
         self.answers: dict[Answer, None] = {}
         self.background = Background()
-        self._is_set_up, self._is_profiled = False, is_profiled
+        self.peak = 0  # of the memory during calls, until the lab last looked at a result
+        self._is_set_up, self._is_awaited, self._is_profiled = False, False, is_profiled
         self.spans: list[tuple[int, int]] = []  # in which the last sample's calls ran, if they are profiled
         self._queued = 0.0  # seconds of the first call's work that a device still had to do
         self.examining = 0.0  # seconds so far that went into looking at results
@@ -105,8 +108,10 @@ class _Sampler:
     def first(self) -> dict[str, float]:
         """Makes the first call of the workload. Only calling a function tells whether it is one or sets one up."""
         sample = self.sample(1, self._adopt)
+        if self._is_awaited:
+            sample = self.sample(1, self._adopt)
         if self._is_set_up:
-            self.background = Background()
+            self.background, self.peak = Background(), 0
             sample = self.sample(1, self._accept)
         elif any(
             given != original for given, original in self._lists
@@ -115,8 +120,12 @@ class _Sampler:
         return sample | {_WHOLE: sample[_WHOLE] + self._agree(self._queued)}
 
     def _adopt(self, result: object) -> None:
-        if isinstance(result, Case):
-            self.case, self._is_set_up = result, True
+        if inspect.iscoroutine(result) and not self._is_awaited:
+            result.close()
+            self.case, self._is_awaited = replace(self.case, run=awaiting(self.case.run)), True
+        elif isinstance(result, Case):
+            run = awaiting(result.run) if inspect.iscoroutinefunction(result.run) else result.run
+            self.case, self._is_set_up = replace(result, run=run), True
         else:
             self._accept(result)
 
@@ -171,11 +180,13 @@ class _Sampler:
             regions.update({name: max(0.0, now - before.get(name, 0.0)) for name, now in parts().items()})
             if examine:
                 began = perf_counter()
+                self.peak = max(self.peak, memory.peak())
                 examine(result)
                 self.examining += perf_counter() - began
                 start = perf_counter()
                 del result
                 total += 0.0 if case.clock else perf_counter() - start
+                memory.forget_peak()
             self.background.after_call()
         return {_WHOLE: self._agree(total), **regions}
 

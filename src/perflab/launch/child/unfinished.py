@@ -57,6 +57,21 @@ def _is_running(item: Any) -> bool:
     return inspect.isawaitable(item)
 
 
+def awaiting(run: Callable[[], Any]) -> Callable[[], object]:
+    """Returns a call that runs the coroutine of `run` to its end. All calls share one event loop."""
+    import asyncio
+
+    asyncio.set_event_loop(loop := asyncio.new_event_loop())
+
+    async def whole() -> object:
+        result = await run()
+        if len(asyncio.all_tasks()) > 1:
+            raise RuntimeError("the call left a task running in the background; await it in the function")
+        return result
+
+    return lambda: loop.run_until_complete(whole())
+
+
 def waiting_for_devices(run: Callable[[], object], result: object) -> Callable[[], object]:
     """JAX, and PyTorch on a GPU, return as soon as the work is queued. The timed call then has to wait for it."""
     jax, cuda = sys.modules.get("jax"), sys.modules.get("torch.cuda")

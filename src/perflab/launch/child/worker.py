@@ -16,7 +16,7 @@ from typing import Any
 
 from perflab.case import Skip
 from perflab.files import write_json
-from perflab.launch.child import processes
+from perflab.launch.child import callables, processes
 from perflab.launch.child.messages import Job, JobReport
 from perflab.launch.child.startup import sitecustomize
 from perflab.launch.child.timing import WrongAnswer, time_function
@@ -58,12 +58,8 @@ def forker(target: str, private: list[int]) -> Callable[[str, str], int] | None:
         os._exit(0)
     os.waitpid(trial, 0)
     names = (Path(f"/proc/self/task/{thread}/comm").read_text() for thread in processes.threads(os.getpid()))
-    numba_threads = getattr(sys.modules.get("numba.np.ufunc.parallel"), "_is_initialized", False)
-    if (
-        sum(name not in _HARMLESS_THREADS for name in names) > 1
-        or numba_threads
-        or processes.children(os.getpid())
-    ):
+    has_threads = sum(name not in _HARMLESS_THREADS for name in names) > 1 or has_numba_team()
+    if (has_threads or processes.children(os.getpid())) and not callables.are_in_memory(target):
         return None
     gc.freeze()  # or each fork's first collection would copy the whole heap
 
@@ -93,6 +89,10 @@ def forker(target: str, private: list[int]) -> Callable[[str, str], int] | None:
     return fork
 
 
+def has_numba_team() -> bool:
+    return bool(getattr(sys.modules.get("numba.np.ufunc.parallel"), "_is_initialized", False))
+
+
 def _tell_numba() -> None:
     """Numba sizes its pool by the parent's environment, which would crowd the CPUs of a small launch."""
     if numba := sys.modules.get("numba"):
@@ -107,7 +107,7 @@ def work(function: Callable[..., Any], job: Job) -> None:
     if job["ranks"] > 1:
         rank, agree = _join_ranks(job["ranks"])
     try:
-        report = time_function(_bound(function, job["arguments"]), job, agree)
+        report = time_function(_bound(function, callables.with_objects(job["arguments"])), job, agree)
     except Skip as skip:
         report = {"status": "skipped", "reason": str(skip)}
     except WrongAnswer as wrong:
@@ -154,7 +154,10 @@ def _bound(
     function: Callable[..., Any], values: dict[str, Any]
 ) -> tuple[Callable[..., Any], list[Any], dict[str, Any]]:
     """Returns the function and the arguments that its signature names."""
-    parameters = inspect.signature(function).parameters.values()
+    try:
+        parameters = [*inspect.signature(function).parameters.values()]
+    except ValueError:  # some built-in functions have none
+        parameters = []
     positional = [values.get(p.name, p.default) for p in parameters if p.kind is p.POSITIONAL_ONLY]
     takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
     named = {p.name for p in parameters if p.kind is not p.POSITIONAL_ONLY}

@@ -1,0 +1,1 @@
+"""`perflab.run` and `perflab.time`, which measure from Python."""

@@ -1,0 +1,169 @@
+"""`perflab.time`."""
+
+import functools
+import inspect
+import os
+import pickle
+import re
+import sys
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from perflab import lab
+from perflab.analysis.summary import summarize
+from perflab.api.isolation import isolated
+from perflab.api.results import Summary
+from perflab.errors import LabError
+from perflab.lab.timing import Timed, time_plan
+from perflab.launch.child import callables
+from perflab.launch.child.worker import has_numba_team
+from perflab.study.config import config_of
+from perflab.study.grid import MEANINGFUL
+
+_NAME = "perflab.time"
+_SECONDS_EACH = 0.3  # after which a point that has had its fewest launches gets no more
+# The threads of these are not needed in a copy of the process, or are started again there.
+_HARMLESS = re.compile(r"jemalloc|ZMQbg")
+Function = Callable[..., object]
+
+
+def time(
+    *functions: Function | Mapping[str, Function],
+    grid: Mapping[str, Any] | None = None,
+    check: bool | Mapping[str, Any] = True,
+    **sampling: Any,
+) -> Summary:
+    """Compares callables with the first, in interleaved launches, and returns the summary. It leaves no file.
+
+    A dict gives the callables names. Each gets those values of the `grid` that its parameters name.
+    They must return the same, to a relative 1e-6. `check` can be False, or a dict with `rtol` and `atol`.
+    The other keywords are those of a study's `sampling`, such as `precision="1%"` or `max_launches=50`.
+    """
+    named, objects = _named(functions), dict[object, Any]()
+    axes = {name: _axis(name, values, objects) for name, values in (grid or {}).items()}
+    _check_parameters(named, axes)
+    study: dict[str, Any] = {
+        "function": {name: callables.target(number) for number, name in enumerate(named)},
+        "grid": axes,
+        "baseline": {"function": next(iter(named))},
+        "sampling": sampling,
+    }
+    if check:
+        study["check"] = {"same_across": "function", "rtol": 1e-6} | (
+            dict(check) if check is not True else {}
+        )
+    plan = lab.plan(config_of({"studies": {"time": study}}, _NAME)[1][0])
+    if not sampling.keys() & {"budget", "precision", "max_launches"}:
+        plan.method.sampling.budget = _SECONDS_EACH * len(plan.points)
+    objects |= {f"f{number}": function for number, function in enumerate(named.values())}
+    # A library reads its thread count as it is imported, so other counts need a new process.
+    must_be_new, python_threads = bool(axes.keys() & {"threads", "ranks"}), threading.active_count()
+    import scipy.special  # noqa: F401  # now, so that the copy need not load it too
+
+    with tempfile.TemporaryDirectory(prefix="perflab-") as folder:
+
+        def measure() -> Timed:
+            file = Path(folder, "callables")
+            if (must_be_new or _has_lost_threads(python_threads)) and _write(objects, file, must_be_new):
+                os.environ[callables.FILE_VARIABLE] = str(file)
+            else:
+                callables.held.update(objects)
+            return time_plan(plan)
+
+        evidence, units = isolated(measure)
+    table = summarize(plan, evidence, units, {}, {})
+    for row in (row for row in table.rows() if not row.launches):
+        warnings.warn(f"{row.title}: {row.status}: {row.reason}", RuntimeWarning, stacklevel=2)
+    return Summary(table)
+
+
+def _named(functions: Iterable[Function | Mapping[str, Function]]) -> dict[str, Function]:
+    named: dict[str, Function] = {}
+    for given in functions:
+        inner = given.func if isinstance(given, functools.partial) else given
+        own = getattr(inner, "__name__", type(inner).__name__)
+        for name, function in given.items() if isinstance(given, Mapping) else [(own, given)]:
+            if not callable(function):
+                raise LabError(
+                    f"{_NAME}: {function!r:.60} is not callable; pass the function, not its result"
+                )
+            is_taken = str(name) in named or name == "<lambda>"
+            named[f"{str(name).strip('<>')} {len(named) + 1}" if is_taken else str(name)] = function
+    if not named:
+        raise LabError(f"{_NAME}: name at least one callable")
+    return named
+
+
+def _axis(name: str, given: Any, objects: dict[object, Any]) -> object:
+    """Returns an axis as a config has it. A value that a config cannot hold gets a label, and goes into `objects`."""
+    if name == "function":
+        raise LabError(f"{_NAME}: the axis `function` is that of the callables; choose another name")
+    if isinstance(given, Mapping) and "from" in given:
+        return given
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return given if name in MEANINGFUL else _axis(name, [given], objects)
+    axis: dict[str, object] = {}
+    for label, value in given.items() if isinstance(given, Mapping) else ((None, value) for value in given):
+        value = (
+            value.item()
+            if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ()
+            else value
+        )
+        is_plain = type(value) in (int, bool, str) or (type(value) is float and abs(value) < float("inf"))
+        text = getattr(value, "__name__", None) or str(value)
+        is_fit = is_plain or (len(text) <= 30 and "\n" not in text)
+        label = (
+            str(label) if label is not None else text if is_fit else f"{type(value).__name__} {len(axis) + 1}"
+        )
+        label += f" ({len(axis) + 1})" * (label in axis)
+        axis[label] = value if is_plain else f"<{label}>"
+        objects |= {} if is_plain else {(name, axis[label]): value}
+    return axis
+
+
+def _check_parameters(named: Mapping[str, Function], axes: Mapping[str, object]) -> None:
+    unused = axes.keys() - {*MEANINGFUL}
+    for name, function in named.items():
+        with suppress(ValueError):  # some built-in functions have no signature
+            for parameter in inspect.signature(function).parameters.values():
+                unused -= unused if parameter.kind is parameter.VAR_KEYWORD else {parameter.name}
+                is_required = (
+                    parameter.default is parameter.empty and "variadic" not in parameter.kind.description
+                )
+                if is_required and parameter.name not in axes:
+                    raise LabError(f"{_NAME}: {name} needs {parameter.name}, which is no axis of the grid")
+    if unused:
+        raise LabError(f"{_NAME}: no callable has a parameter {min(unused)}, which is an axis of the grid")
+
+
+def _has_lost_threads(python_threads: int) -> bool:
+    """Tells, in the copy, whether a library of the caller has threads of its own, which it would wait for in vain."""
+    tasks = Path(f"/proc/{os.getppid()}/task").glob("*/comm")
+    with suppress(OSError):
+        return (
+            has_numba_team
+            or sum(not _HARMLESS.match(task.read_text()) for task in tasks) > python_threads + 1
+        )
+    return True
+
+
+def _write(objects: dict[object, Any], file: Path, is_needed: bool) -> bool:
+    """Writes the callables for a new process, and tells whether they could be."""
+    import cloudpickle
+
+    try:
+        with file.open("wb") as stream:
+            pickle.dump([os.path.abspath(folder) for folder in sys.path], stream)
+            cloudpickle.dump(objects, stream)
+    except (pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError) as error:
+        if is_needed:
+            raise LabError(
+                f"{_NAME}: threads and ranks need new processes, but the callables cannot be sent: {error}"
+            ) from None
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""`perflab time`, which compares command lines and takes hyperfine's options."""
