@@ -122,16 +122,30 @@ def timers(
         raise typer.Exit(1)
 
 
-@app.command()
+@app.command(context_settings={"ignore_unknown_options": True})
 def races(
     target: Annotated[
-        str, typer.Argument(help="FILE.py:NAME, a function that calls the code on a small input.")
+        list[str],
+        typer.Argument(
+            help="FILE.py:NAME, a function that calls Numba code on a small input; or C, C++ or Fortran sources "
+            "with compiler flags, and the program's arguments after --; or a config, whose builds are used."
+        ),
     ],
+    threads: Annotated[str, typer.Option(help="The thread counts for a native program, such as 2,8.")] = "",
+    timeout: Annotated[
+        float, typer.Option(help="The seconds that one run of a native program may take.")
+    ] = 120,
+    optimize: Annotated[
+        bool, typer.Option("--optimize", help="Compile with -O1, which runs faster and can hide races.")
+    ] = False,
 ) -> None:
-    """Check Numba's parallel code for data races. Exits with 1 on a race, and with 3 if code is unchecked."""
+    """Check parallel code for data races. Exits with 1 on a race, and with 3 if code is unchecked."""
     from perflab.cli.races import print_races
 
-    raise typer.Exit(print_races(target))
+    # The parser drops the first --, so only the command line itself shows where the program's arguments begin.
+    arguments = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+    words = target[: len(target) - len(arguments)]
+    raise typer.Exit(print_races(words, arguments, threads, timeout, optimize))
 
 
 @app.command()

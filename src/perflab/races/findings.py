@@ -33,14 +33,18 @@ class Site(NamedTuple):
         return f"{self.file if path.startswith('..') else path}:{self.line}: {source}"
 
 
+NOWHERE = Site("", 0)  # for a finding about a whole run
+
+
 class Access(NamedTuple):
     site: Site
     verb: str
     element: str
     iteration: int | tuple[int, ...]
+    actor: str = "iteration"  # what `iteration` counts; in C, C++ and Fortran that is a thread
 
     def __str__(self) -> str:
-        return f"  iteration {self.iteration} {self.verb} {self.element}\n    {self.site}"
+        return f"  {self.actor} {self.iteration} {self.verb} {self.element}\n    {self.site}"
 
 
 class Race(NamedTuple):
@@ -80,6 +84,8 @@ class Findings:
     false_sharing: dict[Site, tuple[Access, Access]] = field(default_factory=dict)
     unchecked: dict[Site, str] = field(default_factory=dict)
     loops: dict[Site, int] = field(default_factory=dict)  # the most iterations that each had
+    unit: str = "parallel loop"  # what `loops` holds
+    runs: int = 0  # of a native program, which the verdict counts if it has no OpenMP regions
 
     def add_race(self, race: Race) -> None:
         (self.accepted if race.is_accepted else self.races).setdefault((race.loop, race.names[0]), race)
@@ -101,8 +107,15 @@ class Findings:
             f"advice: false sharing: threads keep writing to one cache line; pad or privatise it\n{one}\n{other}"
             for one, other in self.false_sharing.values()
         ]
-        lines += [f"unchecked: {why}\n    {site}" for site, why in self.unchecked.items()]
-        loops = _counted(len(self.loops), "parallel loop")
+        lines += [
+            f"unchecked: {why}\n    {site}" if site.file else f"unchecked: {why}"
+            for site, why in self.unchecked.items()
+        ]
+        loops = (
+            _counted(len(self.loops), self.unit)
+            if self.loops or not self.runs
+            else _counted(self.runs, "run")
+        )
         if self.races:
             verdict = f"{_counted(len(self.races), 'race')} in {loops}"
         elif self.unchecked:
