@@ -10,8 +10,9 @@ from pathlib import Path
 
 from perflab.races.native.records import JOURNAL, REPORTS, STACK_FORMAT
 
-# With 256 threads, neighbouring iterations of a small loop fall to different threads even under a static schedule.
-_COUNTS = 4, 2, 8, 3, 256, 2, 4, 37, 2, 5, 3, 8
+# With 200 threads, neighbouring iterations of a small loop fall to different threads even under a static schedule.
+# ThreadSanitizer keeps at most 255 threads apart, and misses races among more.
+_COUNTS = 4, 2, 8, 3, 200, 2, 4, 37, 2, 5, 3, 8
 _MOST_IF_NUMBERED = (
     8  # as a program that asks for its thread's number may index an array of a fixed size with it
 )
