@@ -57,7 +57,7 @@ def test_a_race_between_short_tasks_is_found(native):
     assert native(main(tasks), threads=[2]).exit_status == 1
 
 
-@pytest.mark.parametrize("guard", ["", "std::lock_guard<std::mutex> hold(lock);"])
+@pytest.mark.parametrize("guard", ["", "std::scoped_lock hold(lock);"])
 @pytest.mark.slow
 def test_threads_without_openmp_are_checked_at_the_users_line(native, guard):
     source = f"""
@@ -70,7 +70,7 @@ def test_threads_without_openmp_are_checked_at_the_users_line(native, guard):
         }}
         int main() {{ items.reserve(9); std::thread one(add), other(add); one.join(); other.join(); }}
     """
-    findings = native(source, "-std=c++17", name="main.cpp")
+    findings = native(source, name="main.cpp")
     assert findings.exit_status == (0 if guard else 1)
     assert guard or "writes items\n    main.cpp:6: items.push_back(1);" in str(findings)
 
@@ -204,3 +204,9 @@ def test_the_command_passes_flags_arguments_and_input_on(project):
 )
 def test_a_wrong_command_line_is_explained(bench, words, error):
     assert error in bench.call("perflab", "races", *words.split(), expect=2)
+
+
+def test_a_program_need_not_cope_with_the_extra_runs_many_threads(native, monkeypatch):
+    monkeypatch.setattr(trials, "_COUNTS", (2, 200))
+    findings = native(main("if (omp_get_max_threads() > 16) abort();\n" + loop("a[i] = i;")))
+    assert findings.exit_status == 0

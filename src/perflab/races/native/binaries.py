@@ -3,8 +3,10 @@
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 _ELF, _ARCHIVE, _THIN_ARCHIVE = b"\x7fELF", b"!<arch>\n", b"!<thin>\n"
+_SYSTEM = "/usr", "/lib", "/lib64", "/opt", "/nix"
 _MEMBER_HEADER = 60  # bytes
 
 
@@ -26,16 +28,11 @@ def is_instrumented(path: str) -> bool:
 
 def is_installed(path: str) -> bool:
     """Whether a file belongs to the system or to an environment, and so is no part of the user's own code."""
-    prefixes = [
-        "/usr",
-        "/lib",
-        "/lib64",
-        "/opt",
-        "/nix",
-        sys.prefix,
-        os.environ.get("CONDA_PREFIX") or "/usr",
-    ]
-    return os.path.realpath(path).startswith(tuple(f"{os.path.realpath(prefix)}/" for prefix in prefixes))
+    real, here = Path(os.path.realpath(path)), Path.cwd()
+    environments = [sys.prefix, *filter(None, [os.environ.get("CONDA_PREFIX")])]
+    prefixes = [Path(os.path.realpath(prefix)) for prefix in (*_SYSTEM, *environments)]
+    # A project may itself be kept in a folder such as /opt/project.
+    return any(real.is_relative_to(p) and not (p in here.parents and here in real.parents) for p in prefixes)
 
 
 def _objects(archive: bytes) -> Iterator[bytes]:

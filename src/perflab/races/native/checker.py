@@ -1,7 +1,9 @@
 """Builds a program with the shims, and runs it until its trials or their time are used up."""
 
 import logging
+import math
 import os
+import re
 import tempfile
 import textwrap
 import time
@@ -22,7 +24,10 @@ from perflab.races.native.trials import Options, Trial, trials
 Launch = Callable[[Trial], AbstractContextManager[Process]]  # sets one run up, and tidies up after it
 _BUDGET = 20.0  # seconds after which a program gets no further run, unless the user chose the thread counts
 _BUDGET_AFTER_A_RACE = 5.0  # seconds in which to find more races, once the verdict is certain
+_QUICK = 2.0  # seconds; only a program whose runs are shorter gets the extra ones with many threads
+_EXTRA_TIMEOUT = 5.0  # seconds
 _SHOWN_LINES = 12
+_NOISE = re.compile("ignore_noninstrumented_modules|ThreadSanitizer:DEADLYSIGNAL")
 log = logging.getLogger("perflab")
 
 
@@ -56,17 +61,24 @@ class Checker:
 
     def check(self, name: str, launch: Launch, has_ranks: bool = False) -> None:
         """Gives one program with one input its runs."""
+        # A program that asks for its thread's number may use it to index an array of a fixed size.
         is_numbered = any(note.kind == notes.THREAD_NUMBER for note in self._notes)
         started, known = time.monotonic(), len(self.evidence.findings.races)
-        counts, had_two_threads, is_sound = [], False, True
+        counts: list[int] = []
+        had_two_threads, is_sound = False, True
         for trial in trials(self.options, not is_numbered and not has_ranks):
-            records, is_sound = self._run(name, launch, trial)
+            if trial.is_extra and time.monotonic() - started > _QUICK * max(1, len(counts)):
+                continue
+            records, ending = self._run(launch, trial)
+            if trial.is_extra and (ending.problem or records.crashes):
+                self.evidence.add_races(records, self._symbols)
+                continue
+            is_sound = self._judge(name, trial, records, ending)
             counts.append(trial.threads)
             had_two_threads |= bool(records.paths("threads"))
             budget = _BUDGET_AFTER_A_RACE if len(self.evidence.findings.races) > known else _BUDGET
-            if not is_sound or (
-                time.monotonic() - started > budget and len(counts) >= len(self.options.threads)
-            ):
+            is_late = time.monotonic() - started > budget and len(counts) >= len(self.options.threads)
+            if is_late or not is_sound:
                 break
         self.evidence.add_notes([*self._notes, *notes.take(str(self.folder))], self._symbols)
         if is_sound and not had_two_threads:
@@ -76,35 +88,41 @@ class Checker:
         distinct = ", ".join(map(str, sorted({*counts})))
         log.info(f"{name}: {len(counts)} run{'s' * (len(counts) != 1)} with OMP_NUM_THREADS={distinct}")
 
-    def _run(self, name: str, launch: Launch, trial: Trial) -> tuple[Records, bool]:
-        """Returns what a run recorded, and whether it went well enough for another to be worth making."""
+    def _run(self, launch: Launch, trial: Trial) -> tuple[Records, Ending]:
         folder, findings = Path(tempfile.mkdtemp(prefix="run-", dir=self.folder)), self.evidence.findings
-        known, first_race = len(findings.races), float("inf")
+        first_race = math.inf
 
         def is_enough() -> bool:
             nonlocal first_race
-            self.evidence.add_races(Records.read(folder), self._symbols)
-            if len(findings.races) > known or (known and Records.read(folder).reports):
+            self.evidence.add_races(records := Records.read(folder), self._symbols)
+            if findings.races and records.reports:
                 first_race = min(first_race, time.monotonic())
             return time.monotonic() - first_race > _BUDGET_AFTER_A_RACE
 
         with launch(trial) as process:
             variables = self.toolchain.variables(process.variables, self.options.is_optimized)
-            ending = run(replace(process, variables=trial.variables(variables, folder)), is_enough)
-            records, subject = Records.read(folder), f"{name}, with OMP_NUM_THREADS={trial.threads},"
-            self.evidence.add_run(records, self._symbols, subject)
-        self._require_private(records)
+            timeout = min(process.timeout, _EXTRA_TIMEOUT) if trial.is_extra else process.timeout
+            ending = run(
+                replace(process, variables=trial.variables(variables, folder), timeout=timeout), is_enough
+            )
+        self._require_private(records := Records.read(folder))
+        return records, ending
+
+    def _judge(self, name: str, trial: Trial, records: Records, ending: Ending) -> bool:
+        """Adds a run to the evidence, and tells whether it went well enough for another to be worth making."""
+        subject = f"{name}, with OMP_NUM_THREADS={trial.threads},"
+        self.evidence.add_run(records, self._symbols, subject)
         if ending.problem and not records.crashes:
-            hint = "; give it a smaller input, --optimize or a longer --timeout" * ("still" in ending.problem)
+            hint = "; give it a smaller input, --optimize or a longer --timeout" * ending.is_timeout
             self.evidence.add_problem(f"{subject} {self._original(ending.problem)}{hint}")
         elif not records.paths("program") and not records.crashes:
             self.evidence.add_problem(
                 f"{name} ran no instrumented program; `build` has to compile it, "
                 "with a compiler such as gcc, g++ or gfortran that it finds on PATH"
             )
-        if records.crashes or (ending.problem and not findings.races):
+        if (records.crashes or ending.problem) and not self.evidence.findings.races:
             self._show(ending)
-        return records, bool(records.paths("program")) and not ending.problem and not records.crashes
+        return bool(records.paths("program")) and not ending.problem and not records.crashes
 
     def _require_private(self, records: Records) -> None:
         for program in records.paths("program"):
@@ -118,7 +136,7 @@ class Checker:
     def readable(self, output: str) -> str:
         """Returns output with the user's own paths, and without secrets or Archer's advice on its options."""
         lines = self.scrub(self._original(output)).splitlines()
-        return "\n".join(line for line in lines if "ignore_noninstrumented_modules" not in line)
+        return "\n".join(line for line in lines if not _NOISE.search(line))
 
     def _show(self, ending: Ending) -> None:
         if tail := self.readable(ending.output).splitlines()[-_SHOWN_LINES:]:

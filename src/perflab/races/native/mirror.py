@@ -39,6 +39,7 @@ class Mirror:
 
     def add_project(self, folder: Path, commands: Iterable[str]) -> None:
         """Copies a config's folder, and what its commands and its files refer to outside it."""
+        self._left_out.discard(str(folder))  # the results may be kept beside the config
         self._add(str(folder))
         for command in commands:
             self._add_references(command, str(folder), is_build=True)
@@ -112,7 +113,7 @@ class Mirror:
                 self._add_file(path)
 
     def _add_folder(self, path: str) -> None:
-        names = {*os.listdir(path)} - {".git", ".snakemake"}
+        names = {*os.listdir(path)} - {".git", ".snakemake", ".cache"}
         if not names.isdisjoint(("pyvenv.cfg", "conda-meta")):
             os.symlink(path, self.private(path))
             return

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _ADDR_NO_RANDOMIZE, _QUERY = 0x0040000, 0xFFFFFFFF
+_TIMED_OUT = "was still running after"
 _POLL = 1.0  # seconds
 _KEPT = 1 << 16  # bytes at the end of the output
 
@@ -30,6 +31,10 @@ class Process:
 class Ending:
     problem: str  # such as "exited with status 1"; it is empty after a success
     output: str
+
+    @property
+    def is_timeout(self) -> bool:
+        return self.problem.startswith(_TIMED_OUT)
 
 
 def run(process: Process, is_enough: Callable[[], bool] = bool, keeper: ExitStack | None = None) -> Ending:
@@ -66,7 +71,7 @@ def _wait(child: subprocess.Popen[bytes], process: Process, is_enough: Callable[
             return "" if status in process.exit_codes else f"exited with status {status}"
         if is_enough():
             return "was stopped after its first races"
-    return f"was still running after {process.timeout:g} s"
+    return f"{_TIMED_OUT} {process.timeout:g} s"
 
 
 def _end(child: subprocess.Popen[bytes]) -> None:

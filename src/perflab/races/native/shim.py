@@ -32,6 +32,15 @@ _DROPPED = re.compile(
 _TAKES_A_VALUE = re.compile(
     r"-[oIJLlDUx]|-M[FTQ]|-include|-imacros|-isystem|-iquote|-idirafter|-Xlinker|-Xpreprocessor|--param"
 )
+_AS_LENIENT_AS_GCC = [
+    "-Qunused-arguments",
+    "-Wno-unknown-warning-option",
+    "-Wno-error=c++11-narrowing",
+    "-Wno-error=register",
+    "-Wno-error=implicit-function-declaration",
+    "-Wno-error=implicit-int",
+    "-Wno-error=int-conversion",
+]
 _UNKNOWN = re.compile(r"error: (?:unknown argument:?|unsupported option) '([^']+)'")
 _FOR_THE_LINKER = re.compile(r"-[lLo].*|-Wl,.*|-Xlinker|-shared|-rdynamic|-pthread|-(no-)?pie|-fopenmp|-v")
 
@@ -105,7 +114,10 @@ class Command:
 
     def _compiler(self, language: str) -> list[str]:
         if language != FORTRAN:
-            return [self._settings.clang, *["--driver-mode=g++"] * (language == CXX), "-Qunused-arguments"]
+            words = [self._settings.clang, *["--driver-mode=g++"] * (language == CXX), *_AS_LENIENT_AS_GCC]
+            # Before version 16, clang takes an older C++ than g++ does. A later -std overrules this one.
+            is_cxx = {*map(source_language, self._sources)} == {CXX}
+            return [*words, *["-std=gnu++17"] * is_cxx]
         if not self._settings.gfortran:
             raise Refusal("races in Fortran need gfortran, which is not on PATH")
         return [self._settings.gfortran]

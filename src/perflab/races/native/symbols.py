@@ -11,6 +11,7 @@ from typing import NamedTuple
 from perflab.races.findings import Site
 from perflab.races.native.binaries import is_instrumented
 from perflab.races.native.records import Address
+from perflab.races.native.shim import FORTRAN, source_language
 
 _PLACE = re.compile(r"(.+?):(\d+)(?::(\d+))?(?: \(discriminator \d+\))?")
 
@@ -62,7 +63,9 @@ class Symbols:
                 if re.fullmatch("0x[0-9a-f]+", line):
                     frames = self._frames[Address(module, int(line, 16))] = []
                 elif (place := _PLACE.fullmatch(line)) and int(place[2]) and os.path.isfile(place[1]):
-                    frames.append(Frame(self.site(place[1], int(place[2])), int(place[3] or 0)))
+                    # The columns of gfortran do not point at the access.
+                    column = 0 if source_language(place[1]) == FORTRAN else int(place[3] or 0)
+                    frames.append(Frame(self.site(place[1], int(place[2])), column))
 
     def frames(self, stack: Iterable[Address]) -> list[Frame]:
         """Returns the lines of the instrumented code in a stack, with inlined calls, innermost first."""

@@ -13,9 +13,7 @@ from perflab.races.native.records import JOURNAL, REPORTS, STACK_FORMAT
 # With 200 threads, neighbouring iterations of a small loop fall to different threads even under a static schedule.
 # ThreadSanitizer keeps at most 255 threads apart, and misses races among more.
 _COUNTS = 4, 2, 8, 3, 200, 2, 4, 37, 2, 5, 3, 8
-_MOST_IF_NUMBERED = (
-    8  # as a program that asks for its thread's number may index an array of a fixed size with it
-)
+_USUAL = 8  # threads
 _SCHEDULES = "static,1", "dynamic,1", "static", "guided"
 # The runtime's own locks would order the program's accesses by accident, and hide races.
 _SUPPRESSIONS = "called_from_lib:libomp.so\ncalled_from_lib:libarcher.so\n"
@@ -36,6 +34,7 @@ class Trial:
     threads: int
     schedule: str  # for the loops with schedule(runtime)
     seed: int
+    is_extra: bool  # it has more threads than a program need cope with, so only the races that it finds count
 
     def variables(self, given: Mapping[str, str], folder: Path) -> dict[str, str]:
         """Returns the environment of a run that leaves its records in `folder`."""
@@ -72,7 +71,10 @@ class Trial:
 
 
 def trials(options: Options, allows_many_threads: bool) -> list[Trial]:
-    counts = [count if allows_many_threads else min(count, _MOST_IF_NUMBERED) for count in _COUNTS]
+    counts = [count if allows_many_threads else min(count, _USUAL) for count in _COUNTS]
     if options.threads:
         counts = [*options.threads] * max(1, len(_COUNTS) // len(options.threads))
-    return [Trial(count, _SCHEDULES[seed % len(_SCHEDULES)], seed) for seed, count in enumerate(counts)]
+    return [
+        Trial(count, _SCHEDULES[seed % len(_SCHEDULES)], seed, count > _USUAL and not options.threads)
+        for seed, count in enumerate(counts)
+    ]
