@@ -210,3 +210,10 @@ def test_a_program_need_not_cope_with_the_extra_runs_many_threads(native, monkey
     monkeypatch.setattr(trials, "_COUNTS", (2, 200))
     findings = native(main("if (omp_get_max_threads() > 16) abort();\n" + loop("a[i] = i;")))
     assert findings.exit_status == 0
+
+
+@pytest.mark.parametrize(("read", "status"), [("a[0]", 0), ("b[0]", 1)])
+def test_a_taskwait_with_dependences_waits_for_just_those(native, read, status):
+    tasks = "#pragma omp task depend(out: a[0])\na[0] = 1;\n#pragma omp task\nb[0] = 1;\n"
+    body = f"#pragma omp parallel\n#pragma omp single\n{{\n{tasks}#pragma omp taskwait depend(in: a[0])\nn = {read};\n}}"
+    assert native(main(body), threads=[3]).exit_status == status

@@ -1,5 +1,6 @@
 """Turns what the runs of a check left behind into findings."""
 
+import linecache
 import os
 import re
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from perflab.races.findings import NOWHERE, READ, Access, Findings, Race, Site
 from perflab.races.native import notes
 from perflab.races.native.acceptance import is_accepted
 from perflab.races.native.binaries import is_installed
+from perflab.races.native.directives import words_of
 from perflab.races.native.naming import name_accesses
 from perflab.races.native.records import Address, RawAccess, Records, Report
 from perflab.races.native.symbols import Frame, Symbols
@@ -115,6 +117,8 @@ class Evidence:
             key=lambda side: (side[0].verb == READ, side[1][0].site[:2], side[1][0].column, side[0].thread)
         )
         (write, one), (second, other) = sides
+        if _fills_a_new_task(one[0].site) or (second.verb != READ and _fills_a_new_task(other[0].site)):
+            return
         named = name_accesses(one[0], other[0], second.verb)
         race = Race(
             Access(one[0].site._replace(name=named.names[0]), write.verb, named.one, write.thread, "thread"),
@@ -135,6 +139,11 @@ class Evidence:
 def _own(frames: list[Frame]) -> list[Frame]:
     """Leaves out the system's headers, so that a race in std::vector is shown at the user's call."""
     return [frame for frame in frames if not is_installed(frame.site.file)] or frames
+
+
+def _fills_a_new_task(write: Site) -> bool:
+    """Whether a write sets a task up. The runtime reuses the memory of finished tasks, unseen by the sanitizer."""
+    return words_of(linecache.getline(write.file, write.line))[:1] == ["task"]
 
 
 def _is_a_librarys_own(access: RawAccess, symbols: Symbols) -> bool:

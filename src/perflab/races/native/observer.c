@@ -75,7 +75,8 @@ void __wrap___tsan_func_entry(void *caller) {
 #ifdef ARCHER /* the path of its library */
 #include <omp-tools.h>
 
-enum { PLACES = 1 << 14, DELAYS_AT_A_PLACE = 24, LONGEST_DELAY = 3000 /* microseconds */ };
+enum { PLACES = 1 << 14, DELAYS_AT_A_PLACE = 24, LONGEST_DELAY = 3000 /* microseconds */, DEEPEST_WAIT = 256 };
+enum { TASKWAIT_FLAG = 0x10, TASKWAIT_COMPLETE = 8 }; /* from OpenMP 5.1, which older headers lack */
 
 /* What is known of one call of the OpenMP runtime in the program's code. */
 static struct place {
@@ -89,6 +90,12 @@ static ompt_function_lookup_t runtime_lookup;
 static ompt_get_parallel_info_t get_parallel_info;
 static ompt_callback_t archers[64]; /* Archer's callbacks, by event */
 static __thread const void *region_code;
+
+/* The `taskwait depend` constructs that a thread is in. They nest, because a thread that waits runs other tasks. */
+static __thread struct wait {
+    ompt_data_t task, *parent;
+} waits[DEEPEST_WAIT];
+static __thread unsigned waiting;
 
 static struct place *place_of(const void *code) {
     for (uintptr_t step = 0; code && step < PLACES; step++) {
@@ -161,10 +168,19 @@ static void on_work(ompt_work_t kind, ompt_scope_endpoint_t end, ompt_data_t *re
 static void on_task_create(ompt_data_t *parent, const ompt_frame_t *frame, ompt_data_t *task, int flags,
                            int has_dependences, const void *code) {
     TELL_ARCHER(task_create, task_create, parent, frame, task, flags, has_dependences, code);
+    if (flags & TASKWAIT_FLAG && waiting++ < DEEPEST_WAIT) waits[waiting - 1] = (struct wait){*task, parent};
     delay(code);
 }
 
 static void on_task_schedule(ompt_data_t *prior, ompt_task_status_t status, ompt_data_t *next) {
+    /* The Archer of LLVM 14 crashes at the end of `taskwait depend`. OpenMP defines that construct as an empty task
+     * that runs at once, so Archer is told of such a task instead. */
+    if (status == TASKWAIT_COMPLETE && waiting && --waiting < DEEPEST_WAIT) {
+        struct wait *wait = &waits[waiting];
+        TELL_ARCHER(task_schedule, task_schedule, wait->parent, ompt_task_switch, &wait->task);
+        TELL_ARCHER(task_schedule, task_schedule, &wait->task, ompt_task_complete, wait->parent);
+        return;
+    }
     TELL_ARCHER(task_schedule, task_schedule, prior, status, next);
     if (status == ompt_task_switch) delay(on_task_schedule);
 }
