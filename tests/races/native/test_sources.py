@@ -217,3 +217,8 @@ def test_a_taskwait_with_dependences_waits_for_just_those(native, read, status):
     tasks = "#pragma omp task depend(out: a[0])\na[0] = 1;\n#pragma omp task\nb[0] = 1;\n"
     body = f"#pragma omp parallel\n#pragma omp single\n{{\n{tasks}#pragma omp taskwait depend(in: a[0])\nn = {read};\n}}"
     assert native(main(body), threads=[3]).exit_status == status
+
+
+def test_the_iterations_of_a_short_dynamic_loop_reach_different_threads(native):
+    findings = native(main(loop("a[i] = a[i + 1];", "schedule(dynamic)", count="20")), threads=[2])
+    assert findings.exit_status == 1

@@ -131,6 +131,23 @@ static void delay(const void *code) {
     if (bits >> 63) syscall(SYS_nanosleep, &pause, NULL);
 }
 
+/* These functions hand out the next piece of a dynamic loop, or the next section. Without a delay, the first thread
+ * to wake up would take them all. None has more than six arguments. `shim.py` has the same list. */
+#define DELAYED(name) \
+    long __real_##name(long, long, long, long, long, long) __attribute__((weak)); \
+    long __wrap_##name(long a, long b, long c, long d, long e, long f) { \
+        delay((char *)__builtin_return_address(0) + 1); \
+        return __real_##name(a, b, c, d, e, f); \
+    }
+DELAYED(__kmpc_dispatch_next_4)
+DELAYED(__kmpc_dispatch_next_4u)
+DELAYED(__kmpc_dispatch_next_8)
+DELAYED(__kmpc_dispatch_next_8u)
+DELAYED(GOMP_sections_next)
+DELAYED(GOMP_loop_nonmonotonic_dynamic_next)
+DELAYED(GOMP_loop_nonmonotonic_guided_next)
+DELAYED(GOMP_loop_maybe_nonmonotonic_runtime_next)
+
 #define TELL_ARCHER(event, type, ...) \
     if (archers[ompt_callback_##event]) ((ompt_callback_##type##_t)archers[ompt_callback_##event])(__VA_ARGS__)
 

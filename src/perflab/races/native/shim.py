@@ -41,6 +41,14 @@ _AS_LENIENT_AS_GCC = [
     "-Wno-error=implicit-int",
     "-Wno-error=int-conversion",
 ]
+# The observer delays threads in these functions of the OpenMP runtime.
+_DELAYED = (
+    *(f"__kmpc_dispatch_next_{size}" for size in ("4", "4u", "8", "8u")),
+    "GOMP_sections_next",
+    "GOMP_loop_nonmonotonic_dynamic_next",
+    "GOMP_loop_nonmonotonic_guided_next",
+    "GOMP_loop_maybe_nonmonotonic_runtime_next",
+)
 _UNKNOWN = re.compile(r"error: (?:unknown argument:?|unsupported option) '([^']+)'")
 _FOR_THE_LINKER = re.compile(r"-[lLo].*|-Wl,.*|-Xlinker|-shared|-rdynamic|-pthread|-(no-)?pie|-fopenmp|-v")
 
@@ -179,6 +187,7 @@ class Command:
                 "-Wl,--export-dynamic-symbol=__wrap___tsan_func_entry",
             ]
             words += ["-Wl,--export-dynamic-symbol=ompt_start_tool"]
+            words += [f"-Wl,--wrap={name}" for name in _DELAYED if settings.archer]
         if settings.archer:
             runtime = os.path.dirname(settings.archer)
             words += [f"-L{runtime}", f"-Wl,-rpath,{runtime}"]
