@@ -98,7 +98,9 @@ class _Variant:
             self._mirror.restore_compiled()
             for invocation in self._invocations:
                 name, launch = self._name(invocation), partial(self._launch, invocation)
-                self._checker.check(name, launch, has_ranks=bool(invocation.point.ranks))
+                is_fixed = "threads" in template.placeholders(self._method.build or "")
+                point = invocation.point
+                self._checker.check(name, launch, bool(point.ranks), point.threads if is_fixed else None)
 
     def _name(self, invocation: Invocation) -> str:
         labels = {axis: label for axis, label in invocation.point.labels.items() if axis != "threads"}

@@ -5,6 +5,7 @@ import pytest
 
 from perflab.errors import LabError
 from perflab.lab.racing import check_config
+from perflab.races.native.processes import _fixed_addresses
 from perflab.races.native.trials import Options
 
 pytestmark = pytest.mark.skipif(
@@ -145,3 +146,23 @@ def test_a_config_without_a_command_is_an_error(bench):
     bench.study("kernel: triad")
     with pytest.raises(LabError, match="no study has a `command`"):
         check(bench)
+
+
+def test_a_thread_count_that_is_compiled_in_is_kept(project):
+    project.write("app.c", "#include <omp.h>" + SOURCE)
+    project.study("""
+        build: gcc -fopenmp "-DINDEX=omp_get_thread_num()%{threads}" app.c -o {exe}
+        command: "{exe}"
+        grid: {threads: [1, 2]}
+    """)
+    assert check(project).exit_status == 0
+
+
+def test_an_instrumented_program_refuses_to_run_outside_a_check(project, tmp_path):
+    project.write("app.c", "int main(void) {}")
+    project.write("Makefile", f"all:\n\tgcc app.c -o app && cp app {tmp_path / 'stray'}\n")
+    project.study("build: make\ncommand: ./app")
+    check(project)
+    with _fixed_addresses():
+        done = subprocess.run([tmp_path / "stray"], capture_output=True, text=True)
+    assert done.returncode and "must not be timed" in done.stderr

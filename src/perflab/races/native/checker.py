@@ -59,14 +59,15 @@ class Checker:
         cause = next(causes, "").strip()
         return LabError(f"{what} {ending.problem}{': ' * bool(cause)}{cause:.300}")
 
-    def check(self, name: str, launch: Launch, has_ranks: bool = False) -> None:
-        """Gives one program with one input its runs."""
+    def check(self, name: str, launch: Launch, has_ranks: bool = False, built_for: int | None = None) -> None:
+        """Gives one program with one input its runs. `built_for` is a thread count that was compiled into it."""
+        options = replace(self.options, threads=[built_for]) if built_for else self.options
         # A program that asks for its thread's number may use it to index an array of a fixed size.
         is_numbered = any(note.kind == notes.THREAD_NUMBER for note in self._notes)
         started, known = time.monotonic(), len(self.evidence.findings.races)
         counts: list[int] = []
         had_two_threads, is_sound = False, True
-        for trial in trials(self.options, not is_numbered and not has_ranks):
+        for trial in trials(options, not is_numbered and not has_ranks):
             if trial.is_extra and time.monotonic() - started > _QUICK * max(1, len(counts)):
                 continue
             records, ending = self._run(launch, trial)
@@ -77,7 +78,7 @@ class Checker:
             counts.append(trial.threads)
             had_two_threads |= bool(records.paths("threads"))
             budget = _BUDGET_AFTER_A_RACE if len(self.evidence.findings.races) > known else _BUDGET
-            is_late = time.monotonic() - started > budget and len(counts) >= len(self.options.threads)
+            is_late = time.monotonic() - started > budget and len(counts) >= len(options.threads)
             if is_late or not is_sound:
                 break
         self.evidence.add_notes([*self._notes, *notes.take(str(self.folder))], self._symbols)

@@ -72,6 +72,12 @@ void __wrap___tsan_func_entry(void *caller) {
     __real___tsan_func_entry(caller);
 }
 
+/* This replaces ThreadSanitizer's version, which crashes in MPI_Init when UCX reads over its own list of buffers. */
+ssize_t process_vm_readv(pid_t process, const void *local, unsigned long local_count, const void *remote,
+                         unsigned long remote_count, unsigned long flags) {
+    return syscall(SYS_process_vm_readv, process, local, local_count, remote, remote_count, flags);
+}
+
 #ifdef ARCHER /* the path of its library */
 #include <omp-tools.h>
 
