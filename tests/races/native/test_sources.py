@@ -222,3 +222,10 @@ def test_a_taskwait_with_dependences_waits_for_just_those(native, read, status):
 def test_the_iterations_of_a_short_dynamic_loop_reach_different_threads(native):
     findings = native(main(loop("a[i] = a[i + 1];", "schedule(dynamic)", count="20")), threads=[2])
     assert findings.exit_status == 1
+
+
+@needs_gfortran
+def test_printing_a_variable_in_fortran_reads_it(native):
+    source = "use omp_lib\n!$omp parallel\nif (omp_get_thread_num() == 0) n = 1\n"
+    source += "if (omp_get_thread_num() == 1) print *, n\n!$omp end parallel\nend\n"
+    assert "reads n\n    main.f90:4: if" in str(native(source, name="main.f90"))

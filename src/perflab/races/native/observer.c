@@ -78,6 +78,18 @@ ssize_t process_vm_readv(pid_t process, const void *local, unsigned long local_c
     return syscall(SYS_process_vm_readv, process, local, local_count, remote, remote_count, flags);
 }
 
+/* Fortran's `print` and `write` hand a number's address to libgfortran, where the sanitizer would miss the read. */
+void __tsan_read_range_pc(void *address, unsigned long size, void *code);
+#define PRINTED(name) \
+    void __real_##name(void *, void *, int) __attribute__((weak)); \
+    void __wrap_##name(void *statement, void *value, int size) { \
+        __tsan_read_range_pc(value, size, __builtin_return_address(0)); \
+        __real_##name(statement, value, size); \
+    }
+PRINTED(_gfortran_transfer_integer_write)
+PRINTED(_gfortran_transfer_real_write)
+PRINTED(_gfortran_transfer_logical_write)
+
 #ifdef ARCHER /* the path of its library */
 #include <omp-tools.h>
 

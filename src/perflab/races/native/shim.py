@@ -49,6 +49,8 @@ _DELAYED = (
     "GOMP_loop_nonmonotonic_guided_next",
     "GOMP_loop_maybe_nonmonotonic_runtime_next",
 )
+# The observer reports the reads of these functions of libgfortran.
+_PRINTING = tuple(f"_gfortran_transfer_{kind}_write" for kind in ("integer", "real", "logical"))
 _UNKNOWN = re.compile(r"error: (?:unknown argument:?|unsupported option) '([^']+)'")
 _FOR_THE_LINKER = re.compile(r"-[lLo].*|-Wl,.*|-Xlinker|-shared|-rdynamic|-pthread|-(no-)?pie|-fopenmp|-v")
 
@@ -187,7 +189,7 @@ class Command:
                 "-Wl,--export-dynamic-symbol=__wrap___tsan_func_entry",
             ]
             words += ["-Wl,--export-dynamic-symbol=ompt_start_tool"]
-            words += [f"-Wl,--wrap={name}" for name in _DELAYED if settings.archer]
+            words += [f"-Wl,--wrap={name}" for name in (*_PRINTING, *_DELAYED * bool(settings.archer))]
         if settings.archer:
             runtime = os.path.dirname(settings.archer)
             words += [f"-L{runtime}", f"-Wl,-rpath,{runtime}"]
