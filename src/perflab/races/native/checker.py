@@ -70,7 +70,7 @@ class Checker:
         for trial in trials(options, not is_numbered and not has_ranks):
             if trial.is_extra and time.monotonic() - started > _QUICK * max(1, len(counts)):
                 continue
-            records, ending = self._run(launch, trial)
+            records, ending = self._run(launch, trial, len(self.evidence.findings.races) > known)
             if trial.is_extra and (ending.problem or records.crashes):
                 self.evidence.add_races(records, self._symbols)
                 continue
@@ -89,9 +89,10 @@ class Checker:
         distinct = ", ".join(map(str, sorted({*counts})))
         log.info(f"{name}: {len(counts)} run{'s' * (len(counts) != 1)} with OMP_NUM_THREADS={distinct}")
 
-    def _run(self, launch: Launch, trial: Trial) -> tuple[Records, Ending]:
+    def _run(self, launch: Launch, trial: Trial, is_racy: bool) -> tuple[Records, Ending]:
+        """A run of a program with a race is cut short, since the race may well make it hang."""
         folder, findings = Path(tempfile.mkdtemp(prefix="run-", dir=self.folder)), self.evidence.findings
-        first_race = math.inf
+        first_race = time.monotonic() if is_racy else math.inf
 
         def is_enough() -> bool:
             nonlocal first_race
