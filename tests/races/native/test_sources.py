@@ -54,7 +54,7 @@ def test_a_program_that_indexes_by_thread_number_does_not_get_many_threads(nativ
 
 def test_a_race_between_short_tasks_is_found(native):
     tasks = "#pragma omp parallel\n#pragma omp single\n{\n#pragma omp task\na[0] = 1;\n#pragma omp task\na[0] = 2;\n}"
-    assert native(main(tasks), threads=[2]).exit_status == 1
+    assert native(main(tasks), threads=[2, 3, 4] * 4).exit_status == 1
 
 
 @pytest.mark.parametrize("guard", ["", "std::scoped_lock hold(lock);"])
@@ -214,13 +214,28 @@ def test_a_program_need_not_cope_with_the_extra_runs_many_threads(native, monkey
 
 @pytest.mark.parametrize(("read", "status"), [("a[0]", 0), ("b[0]", 1)])
 def test_a_taskwait_with_dependences_waits_for_just_those(native, read, status):
-    tasks = "#pragma omp task depend(out: a[0])\na[0] = 1;\n#pragma omp task\nb[0] = 1;\n"
-    body = f"#pragma omp parallel\n#pragma omp single\n{{\n{tasks}#pragma omp taskwait depend(in: a[0])\nn = {read};\n}}"
-    assert native(main(body), threads=[3]).exit_status == status
+    """A relaxed counter makes other threads run the tasks, one after the other, and orders no access."""
+    body = f"""
+        #pragma omp parallel
+        #pragma omp single
+        {{
+            #pragma omp task depend(out: a[0])
+            {{ a[0] = 1; DONE(1); }}
+            WAIT(1);
+            #pragma omp task
+            {{ b[0] = 1; DONE(2); }}
+            WAIT(2);
+            #pragma omp taskwait depend(in: a[0])
+            n = {read};
+        }}
+    """
+    head = "int done;\n#define DONE(k) __atomic_store_n(&done, k, __ATOMIC_RELAXED)\n"
+    head += "#define WAIT(k) while (__atomic_load_n(&done, __ATOMIC_RELAXED) < k)"
+    assert native(main(body, head)).exit_status == status
 
 
 def test_the_iterations_of_a_short_dynamic_loop_reach_different_threads(native):
-    findings = native(main(loop("a[i] = a[i + 1];", "schedule(dynamic)", count="20")), threads=[2])
+    findings = native(main(loop("a[i] = a[i + 1];", "schedule(dynamic)", count="20")), threads=[2, 3, 4] * 4)
     assert findings.exit_status == 1
 
 
