@@ -27,7 +27,7 @@ def simulate(bench, seconds, shard=WHOLE, seed=0):
     records = records_of(bench)
     run = f"{seed} {len(records.stored.runs)}" if shard == WHOLE else "shared"
 
-    def launching(record):
+    def launching(record, _):
         made = seconds(record.point.labels)
         yield Made(
             made if isinstance(made, Launch) else Launch(samples={"wall_time": [float(made)]}), CONTEXT

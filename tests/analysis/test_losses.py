@@ -96,7 +96,7 @@ def test_the_tables_have_the_promised_columns_and_keep_names_as_text(tmp_path):
     assert [*losses] == ["threads", "cause", "function", "share", "share_low", "share_high"]
     assert {*losses.function} == {"read", "'=solve"}
     read = functions.query("threads == 4 and function == 'read'").iloc[0]
-    assert [*read.iloc[2:]] == pytest.approx(["io.c:7", 1, 1, 1, 1, 1, 0.5, 5], rel=0.01)
+    assert read.source == "io.c:7" and [*read.iloc[3:]] == pytest.approx([1, 1, 1, 1, 1, 0.5, 5], rel=0.01)
     assert explanations(read_table(results, "s")) == explanations(table)
 
 

@@ -54,6 +54,7 @@ int main(int argc, char **argv) {
             if (ms[1]) balanced(ms[1] / workers);
             if (ms[2]) uneven(ms[2] * (rank || omp_get_thread_num() ? 1 : 2) / (workers + 1));
             if (ms[3]) {
+#pragma omp barrier
 #pragma omp critical
                 under_lock(ms[3] / workers);
             }

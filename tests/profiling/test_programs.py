@@ -118,14 +118,14 @@ def test_a_stripped_library_is_charged_as_a_whole(bench):
 NUMBA = """
     import numba, numpy as np
 
-    @numba.njit
+    @numba.njit(cache=True)
     def prefix(count):
         total = 0.0
         for i in range(count):
             total = np.sqrt(total + i)
         return total
 
-    @numba.njit(parallel=True)
+    @numba.njit(parallel=True, cache=True)
     def triangle(sums):
         for i in numba.prange(len(sums)):
             for j in range(i):

@@ -146,7 +146,7 @@ def _has_lost_threads(python_threads: int) -> bool:
     tasks = Path(f"/proc/{os.getppid()}/task").glob("*/comm")
     with suppress(OSError):
         return (
-            has_numba_team
+            has_numba_team()
             or sum(not _HARMLESS.match(task.read_text()) for task in tasks) > python_threads + 1
         )
     return True

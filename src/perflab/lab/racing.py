@@ -154,12 +154,12 @@ class _Variant:
             folder.remove()
 
     def _set_up(self, invocation: Invocation) -> None:
-        if self._method.setup and (words := invocation.words(self._method.setup)) not in self._setups:
+        if (words := invocation.hook("setup")) and words not in self._setups:
             self._setups.append(words)
             self._hook(invocation, "setup", invocation.plan.folder)
 
     def _hook(self, invocation: Invocation, key: str, folder: Path, must_succeed: bool = True) -> None:
-        if command := getattr(self._method, key):
+        if command := self._method.command_at(invocation.point.labels, key):
             process = self._step(invocation, command, folder)
             variables = self._checker.toolchain.variables(
                 process.variables, self._checker.options.is_optimized
@@ -198,8 +198,8 @@ class _Variant:
 def _texts(invocation: Invocation) -> Iterator[str]:
     """Yields all in which a point may name a file outside the config's folder."""
     method = invocation.plan.method
-    commands = [method.build, method.setup, method.before, method.after, method.stdin]
-    commands += [method.command_at(invocation.point.labels), *method.env.values(), *method.sources]
+    commands = [method.command_at(invocation.point.labels, key) for key in ("build", "command", *HOOKS)]
+    commands += [method.stdin, *method.env.values(), *method.sources]
     commands += [file.source for file in (method.files or {}).values()]
     for command in filter(None, commands):
         text = command if isinstance(command, str) else " ".join(command)

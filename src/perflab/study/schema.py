@@ -289,7 +289,8 @@ class Study(Method):
                 self.grid = [
                     {key: [Value(label, label, label) for label in workloads]} | grid for grid in self.grid
                 ]
-                for label in (label for label in self.given(key) if label not in workloads):
+                labels = (v if isinstance(v, str) else v.label for grid in self.grid for v in grid[key])
+                for label in (label for label in (*self.given(key), *labels) if label not in workloads):
                     raise ValueError(f"the axis `{key}` has {label}, which is no label of a {key}")
         for key in (key for key in (*HOOKS, "stdout") if isinstance(getattr(self, key), dict)):
             if unknown := {*getattr(self, key)} - {*(self.command if isinstance(self.command, dict) else ())}:

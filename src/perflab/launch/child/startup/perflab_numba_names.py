@@ -35,11 +35,13 @@ def write_names(folder: str) -> None:
         symbols[library] = {f.name for module in modules for f in module.functions if not f.is_declaration}
     found = {}
     # A library holds all that it calls, so the smallest that has a parallel loop is that of the loop's function.
-    for library in sorted(libraries, key=lambda it: (_PARALLEL_LOOP not in it.name, -len(symbols[it]))):
+    for library in sorted(libraries, key=lambda library: -len(symbols[library])):
+        owner = library.name.rpartition(".")[2]
         for symbol in symbols[library]:
-            if address := library._codegen._engine.get_function_address(symbol):
-                is_loop = _PARALLEL_LOOP in symbol
-                name = library.name.rpartition(".")[2] if is_loop else _own_name(symbol)
-                found[address] = address, name, "parallel" if is_loop else ""
+            address = library._codegen._engine.get_function_address(symbol)
+            if address and _PARALLEL_LOOP not in symbol:
+                found[address] = address, _own_name(symbol), ""
+            elif address and _PARALLEL_LOOP not in owner and owner.strip("<>").isidentifier():
+                found[address] = address, owner, "parallel"
     with open(os.path.join(folder, f"generated-{os.getpid()}"), "w") as stream:
         json.dump(sorted(found.values()), stream)
