@@ -41,18 +41,18 @@ def widest(bench, study, sampling=SIX):
     bench.study(f"{study}\nprofile: true", sampling)
     bench.measure(judge_load=True)
     table = pd.read_csv(bench.results.losses("s")).fillna({"function": ""})
-    return table[table.iloc[:, 0] == 2].set_index(["cause", "function"]).share
+    return table[table.iloc[:, 0] == 2].set_index(["cause", "function"]).share.sort_index()
 
 
 def planted(new):
-    coarse, fine, locks = "2 40 100 90 30 20", "1000 0.08 0.2 0.18 0.06 0", {("imbalance", "under_lock"): 15}
+    coarse, fine, locks = "3 40 100 90 30 20", "1000 0.08 0.2 0.18 0.06 0", {("imbalance", "under_lock"): 15}
     parts = {("serial", "read_mesh"): 20, ("imbalance", "uneven"): 15}
     sleep = {("blocked", "wait_for_disk"): 20}
     for title, compiler, policy, arguments, lost, whole in (
         ("libgomp, spinning", "gcc", "active", coarse, parts | locks | sleep, 200),
         ("libgomp, sleeping", "gcc", "passive", coarse, parts | locks | sleep, 200),
         ("libomp", "clang", "active", coarse, parts | locks | sleep, 200),
-        ("libgomp, phases of 0.1 ms", "gcc", "active", fine, parts | locks, 180),
+        ("libgomp, phases of 0.03 to 0.08 ms", "gcc", "active", fine, parts | locks, 180),
         ("MPICH", "mpicc -DWITH_MPI", "active", "8 40 100 90 0 20", parts | sleep, 170),
     ):
         bench, axis = new(), "ranks" if "mpi" in compiler else "threads"

@@ -6,7 +6,7 @@ import struct
 import zipfile
 
 import pytest
-from bench import Bench
+from bench import Bench, two_cores
 
 from perflab.errors import LabError
 from perflab.store.layout import Results
@@ -233,3 +233,13 @@ def test_what_a_launcher_makes_for_its_ranks_is_no_input(bench):
     bench.study("command: ./p.sh\nlauncher: ./launcher -n {ranks}\nparams: {ranks: 1}")
     assert bench.measure().launches[0] >= 3
     assert bench.launches_after() == 0
+
+
+@two_cores
+def test_a_file_that_one_rank_makes_and_another_clears_is_no_input(bench):
+    script = (
+        "if [ $PMI_RANK = 0 ]; then echo 1 > new; mv new message; else sleep 0.2; cat message; rm message; fi"
+    )
+    bench.write("p.sh", f"#!/bin/sh\n{script}\n")
+    bench.study("command: ./p.sh\nparams: {ranks: 2}", "sampling: {max_launches: 1}")
+    assert bench.measure().launches[0] == 1

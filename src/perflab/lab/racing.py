@@ -29,6 +29,7 @@ from perflab.races.native.trials import Options, Trial
 from perflab.store.layout import read_configs
 from perflab.study import template
 from perflab.study.names import describe
+from perflab.study.schema import HOOKS
 
 _PATH_OF_A_PROGRAM = re.compile(r"(?<![\w./}])(?:/[\w.+-]+)+/([\w.+-]+)")
 log = logging.getLogger("perflab")

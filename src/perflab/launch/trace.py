@@ -50,6 +50,8 @@ def merged(
     every = [*own, *filter(None, helpers)]
     written = {path: None for report in every for path in report["written"]}
     created = {path for report in every for path in report["created"]}
+    # A rank that comes later finds what another has just made, such as MPI's shared memory.
+    new = {path for report in own for path, text in report["originals"].items() if text is None}
     return Trace(
         # What one rank reads may be what another has just written.
         inputs={
@@ -69,7 +71,9 @@ def merged(
         own_inputs={(kind, path) for report in own for kind, path in report["inputs"]},
         own_created={path for report in own for path in report["created"]},
         written=written,
-        consumed={path: appends for report in own for path, appends in report["consumed"].items()},
+        consumed={
+            path: appends for report in own for path, appends in report["consumed"].items() if path not in new
+        },
         edited={path for report in every for path in report["edited"]} - written.keys(),
         created=created,
         dated={path for report in every for path in report["dated"]},

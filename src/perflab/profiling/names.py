@@ -28,7 +28,8 @@ _SYMBOLS = {
     Role.CLOCK: r"(omp_get_wtime|P?MPI_Wtime|p?mpi_wtime)_*(@|$)",
     Role.CHILD: r"_*(wait[34]?|waitpid|waitid|sigsuspend)(@|$)",
     Role.RUNTIME: r"_*(GI_+)?(pthread_(mutex|spin|rwlock|cond|barrier|(\w*)join)|sem_(\w*wait|post)|lll_lock|futex_"
-    r"|sched_yield$|syscall$|mtx_(un)?lock$|cnd_|GOMP_|gomp_|kmpc?_|ZN3tbb6detail2r1)",
+    r"|sched_yield$|syscall$|mtx_(un)?lock$|cnd_|GOMP_|gomp_|kmpc?_|blas_thread_server$|exec_blas_async_wait$"
+    r"|ZN3tbb6detail2r1)",
     Role.MPI: r"P?MPI[DRLC]?[A-Z]*_[A-Z][a-z]|MPIDI_|MPL_|(ompi|opal|mca_(pml|btl|coll))_",
 }
 _PYTHON = re.compile(r"(lib)?python[\d.]*[a-z]?(\.so.*)?$")

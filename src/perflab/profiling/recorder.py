@@ -15,7 +15,7 @@ from perflab.profiling import rings
 PERIOD = 1_000_000  # nanoseconds between the samples of a running core, at most
 FOLDER_VARIABLE = "PERFLAB_SAMPLES"  # tells a Python in the launch where to leave its notes
 _MOST_SAMPLES = 1_500_000  # of one node; beyond that, samples are kept only of some spans of time
-SPAN = 25_000_000  # nanoseconds
+SPAN = 17_000_000  # nanoseconds
 _GOLDEN = 0.6180339887498949  # its multiples spread evenly, and so fall into step with nothing
 
 
@@ -88,8 +88,7 @@ class Recorder:
                 span, before = now // SPAN, written
                 written = sum(ring.written for ring in self._samples.values())
                 self._keep(is_kept(span, self._share))
-                # While every core is busy, nobody sleeps.
-                if self._began and written - before < len(self._samples) * rings.STACK * SPAN // PERIOD:
+                if self._began:
                     self._look_at_sleepers(all_threads=written == before)
             for descriptor, _ in poll.poll(((span + 1) * SPAN - now) / 1e6):
                 if descriptor == self._stop:

@@ -31,7 +31,7 @@ _ADVICE = {
     IMBALANCE: "Spread {} more evenly, as with a dynamic schedule or another decomposition. "
     "If it holds a lock, shorten what is done under that.",
     INFLATION: "Look in {} for a memory bandwidth limit, false sharing, contended atomics, or work that every "
-    "thread repeats. `binding: scatter` shows whether the bandwidth is the limit.",
+    "thread repeats. `binding: spread` shows whether the bandwidth is the limit.",
     RUNTIME: "Use fewer and larger parallel regions, larger chunks, or fewer locks and barriers.",
     MPI: "Send fewer and larger messages, or overlap them with computation. MPI's start-up counts here too.",
     BLOCKED: "Overlap input and output with computation, or use faster storage. More cores cannot shorten it.",
@@ -102,9 +102,10 @@ def _explain(table: StudyTable, row: Row) -> Explanation:
     where, workers = f"At {describe(others)}, " * bool(others), _workers(row, losses)
     scales = base is not None and base is not row
     if scales:
+        verb = "reaches" if workers.startswith("1 ") else "reach"
         metric = " in wall time" * (table.primary != "wall_time")
         heading = (
-            f"{where}{workers} reach an efficiency of {wording.efficiency(row)}{metric}. Of the cores' time:"
+            f"{where}{workers} {verb} an efficiency of {wording.efficiency(row)}{metric}. Of the cores' time:"
         )
     else:
         heading = f"{where}{'o' if where else 'O'}f the time of {workers}:"
@@ -128,7 +129,7 @@ def _explain(table: StudyTable, row: Row) -> Explanation:
     advice = (
         _KERNEL_ADVICE if s.function == _KERNEL else _ADVICE[s.cause].format(short_name(s.function))
         for s in lost
-        if s.share >= _LARGE
+        if s.share >= _LARGE and s.function != OTHERS
     )
     notes = [*dict.fromkeys(advice)]
     if scales and (unused := 1 - base_losses.total(WORK)) >= _LARGE:

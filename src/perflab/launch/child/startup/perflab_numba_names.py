@@ -37,11 +37,12 @@ def write_names(folder: str) -> None:
     # A library holds all that it calls, so the smallest that has a parallel loop is that of the loop's function.
     for library in sorted(libraries, key=lambda library: -len(symbols[library])):
         owner = library.name.rpartition(".")[2]
+        is_function = _PARALLEL_LOOP not in owner and owner in ("<lambda>", *map(_own_name, symbols[library]))
         for symbol in symbols[library]:
             address = library._codegen._engine.get_function_address(symbol)
             if address and _PARALLEL_LOOP not in symbol:
                 found[address] = address, _own_name(symbol), ""
-            elif address and _PARALLEL_LOOP not in owner and owner.strip("<>").isidentifier():
+            elif address and is_function:
                 found[address] = address, owner, "parallel"
     with open(os.path.join(folder, f"generated-{os.getpid()}"), "w") as stream:
         json.dump(sorted(found.values()), stream)
