@@ -47,6 +47,7 @@ bench: .venv/installed-for-tests
 	NUMBA_ENABLE_CUDASIM=1 $(BIN)/python benchmarks/half.py
 	$(BIN)/python benchmarks/lab.py
 	$(BIN)/python benchmarks/profiles.py
+	$(BIN)/python benchmarks/quick.py
 	$(BIN)/python benchmarks/timers.py
 	$(BIN)/python benchmarks/bind.py $(BINDER)
 

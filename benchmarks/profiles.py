@@ -92,16 +92,21 @@ def balanced(new):
 
 def histogram(new):
     bench = new()
-    params = "params: {variant: baseline, rows: 200000, features: 500, node_fraction: 0.003}"
+    params = "params: {variant: baseline, rows: 200000, features: 500, node_fraction: 0.01}"
     found = widest(bench, f"kernel: histogram\n{params}\ngrid: {{threads: [1, 2]}}")
-    wall = bench.summary()["median"][1]
-    timers = {
-        name: bench.summary(f"region:{name}")["median"][1] / wall
-        for name in ("zero", "accumulate", "reduce", "wait")
-    }
-    print("timers:", ", ".join(f"{name} {share:.1%}" for name, share in timers.items()))
-    running = found[["work", "inflation"]].groupby("function").sum().nlargest(5)
-    idle = found.drop(["work", "inflation"]).sum()
+    launches = perflab.launches(bench.results.root, "s").query("threads == '2' and not disturbed")
+    for kind in ("timed", "profiled"):
+        some = launches[launches.kind == kind]
+        timers = {
+            name: (some[f"region:{name}"] / some.wall_time).median()
+            for name in ("zero", "accumulate", "reduce", "wait")
+        }
+        print(
+            f"timers of the {kind} launches:",
+            ", ".join(f"{name} {share:.1%}" for name, share in timers.items()),
+        )
+    running = found.loc[["work", "inflation"]].groupby("function").sum().nlargest(5)
+    idle = found.drop(["work", "inflation"]).sum() + found.get(("work", "[threading runtime]"), 0)
     print(
         "profile:",
         ", ".join(f"{name} {share:.1%}" for name, share in running.items()),

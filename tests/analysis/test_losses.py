@@ -115,3 +115,15 @@ def test_the_figures_hold_the_shares_the_speed_ups_and_the_timeline():
     (image,) = make_figure(table, "timeline", {}).axes[0].images
     assert [tuple(cell) for cell in image.get_array()[:, 0]] == [to_rgb(COLOURS[1]), (1, 1, 1)]
     assert image.get_extent()[1] == 5
+
+
+def test_what_one_core_spends_in_mpi_is_work_on_any_number():
+    def with_mpi(_, threads):
+        return {
+            "profile": LaunchProfile(
+                threads, {"work": {"f": 9.0}, "mpi": {"": threads**2 - 5.0 * (threads > 1)}}
+            )
+        }
+
+    expected = {("work", "f"): 0.45, ("work", "[MPI]"): 0.05, ("mpi", ""): 0.5}
+    assert shares(profiled(changes=with_mpi)) == pytest.approx(expected)

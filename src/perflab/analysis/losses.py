@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from perflab import stats
 from perflab.plan.plan import Plan
-from perflab.profiling.profile import CAUSES, INFLATION, WORK, LaunchProfile, Timeline
+from perflab.profiling.profile import CAUSES, INFLATION, MPI, RUNTIME, WORK, LaunchProfile, Timeline
 from perflab.sampling.evidence import Evidence
 from perflab.sampling.stopping import FEWEST_PROFILES
 from perflab.store.launch import Launch
 
 OTHERS = "[others]"  # the functions that are too small to be listed
+_LIBRARIES = {RUNTIME: "[threading runtime]", MPI: "[MPI]"}
 _SMALLEST = 0.002  # the share at which a function is listed
 _MOST_TAKEN = 0.08  # of a core's time; a profile from which other programs took more is never used
 
@@ -127,7 +128,7 @@ def _losses(pairs: list[tuple[LaunchProfile, LaunchProfile]], is_weak: bool, rem
         typical.cores,
         len(pairs),
         sorted(rows, key=lambda row: (CAUSES.index(row.cause), -row.share)),
-        [_cost(function, pairs, growth) for function in listed],
+        [_cost(function, pairs, growth) for function in listed if function not in _LIBRARIES.values()],
         typical.timeline,
     )
 
@@ -140,6 +141,13 @@ def _shares(own: LaunchProfile, base: LaunchProfile, growth: float) -> dict[tupl
     for name in own.seconds[WORK].keys() | base.seconds[WORK].keys():
         seconds[WORK, name] = growth * base.seconds[WORK].get(name, 0.0)
         seconds[INFLATION, name] = own.seconds[WORK].get(name, 0.0) - seconds[WORK, name]
+    # One core waits for no other, so what it spends in the runtime or in MPI is work, like MPI's start-up.
+    for cause, name in _LIBRARIES.items() if base.cores == 1 else ():
+        whole, alone = (sum(profile.seconds.get(cause, {}).values()) for profile in (own, base))
+        seconds[WORK, name] = min(whole, growth * alone)
+        seconds |= {
+            (cause, f): x * (1 - seconds[WORK, name] / whole) for f, x in own.seconds.get(cause, {}).items()
+        }
     total = own.total
     return {key: amount / total for key, amount in seconds.items()}
 

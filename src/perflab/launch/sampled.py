@@ -14,6 +14,9 @@ from perflab.store.launch import Launch
 
 # Foreign load looks like imbalance, so a profile tolerates less of it than a time does.
 TOLERATED = 0.025  # of the time of one core
+_SHORT = (
+    0.4  # seconds; up to twice as much is tolerated of a short launch, from which its launcher takes some
+)
 
 
 def cores_per_node(point: Point) -> int:
@@ -37,7 +40,8 @@ def with_profile(launch: Launch, workload: Workload, scratch: Path, usages: Sequ
         recordings.append(Recording(folders, start, end))
     calls = launch.calls * len(launch.samples["wall_time"])
     profile = reduce_recordings(recordings, cores_per_node(point), point.ranks_per_node, calls)
-    return replace(launch, profile=profile, disturbed=launch.disturbed or profile.taken > TOLERATED)
+    limit = TOLERATED * (1 + min(1.0, _SHORT / (launch.calls * sum(launch.samples["wall_time"]))))
+    return replace(launch, profile=profile, disturbed=launch.disturbed or profile.taken > limit)
 
 
 def remove_recordings(scratch: Path) -> None:

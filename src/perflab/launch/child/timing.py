@@ -24,7 +24,8 @@ from perflab.store.answer import Answer
 
 _SHORTEST_SAMPLE = 1e-3  # seconds: shorter calls are looped, so that reading the clock does not count
 _MAX_SAMPLES = 1000
-_PROFILED_TIME = 0.5  # seconds of calls in a profiled launch, which give each core 500 samples
+# A profiled launch goes on until its calls have given each core 500 samples, unless its resets take too long.
+_PROFILED_CALLS, _LONGEST_PROFILE = 0.5, 5.0  # seconds
 _WHOLE = ""  # the call itself, among its regions
 
 
@@ -39,7 +40,6 @@ def time_function(
 ) -> JobReport:
     """`agree` gives the highest of a value over all ranks, and so is also a barrier."""
     folder = os.environ.get("PERFLAB_SAMPLES")  # of the recorder, if the launch is profiled
-    launch_time = max(job["launch_time"], _PROFILED_TIME if folder else 0.0)
     sampler = _Sampler(call, agree, Path(job["answers"]) if job["answers"] else None, bool(folder))
     first = sampler.first()
     for _ in range(job["warmup"] - 1):
@@ -49,7 +49,14 @@ def time_function(
     # A call that consumes its input is right only the first time, so the first timed call's answer counts too.
     examine = sampler.note_answer if job["answers"] else None
     spans = sampler.spans * len(samples)
-    while not samples or (agree(perf_counter() - start) < launch_time and len(samples) < _MAX_SAMPLES):
+
+    def goes_on() -> bool:
+        passed = agree(perf_counter() - start)
+        if folder and passed < _LONGEST_PROFILE and sum(s[_WHOLE] for s in samples) < _PROFILED_CALLS:
+            return True
+        return passed < job["launch_time"] and len(samples) < _MAX_SAMPLES
+
+    while not samples or goes_on():
         began, examined = perf_counter(), sampler.examining
         sample, examine = sampler.sample(calls, examine), None
         began, start = (moment + sampler.examining - examined for moment in (began, start))
