@@ -11,7 +11,7 @@ from perflab.study.config import read_config
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")), ROOT / "config/README.md"]
 
 
-@pytest.mark.parametrize("page", ["histogram.md", "stencil.md", "timers.md"])
+@pytest.mark.parametrize("page", ["histogram.md", "quick.md", "stencil.md", "timers.md"])
 @pytest.mark.slow
 def test_the_python_of_a_page_runs(page, tmp_path):
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))

@@ -26,7 +26,8 @@ from perflab.study.config import config_of
 from perflab.study.grid import MEANINGFUL
 
 _NAME = "perflab.time"
-_SECONDS_EACH = 0.3  # after which a point that has had its fewest launches gets no more
+_LAUNCH_TIME = "5ms"  # many short launches tell more than a few long ones, and copies start quickly
+_SECONDS_EACH = 0.4  # after which a point that has had its fewest launches gets no more
 # The threads of these are not needed in a copy of the process, or are started again there.
 _HARMLESS = re.compile(r"jemalloc|ZMQbg")
 Function = Callable[..., object]
@@ -51,7 +52,8 @@ def time(
         "function": {name: callables.target(number) for number, name in enumerate(named)},
         "grid": axes,
         "baseline": {"function": next(iter(named))},
-        "sampling": sampling,
+        "sampling": {"launch_time": _LAUNCH_TIME, "max_launches": max(100, sampling.get("min_launches", 0))}
+        | sampling,
     }
     if check:
         study["check"] = {"same_across": "function", "rtol": 1e-6} | (

@@ -1,5 +1,6 @@
 """Where `perflab` starts. `bind`, which every MPI rank passes through, and `time` cannot wait for Typer to load."""
 
+import gc
 import sys
 
 
@@ -9,6 +10,7 @@ def main() -> None:
 
         sys.exit(bind(sys.argv[2:]))
     if sys.argv[1:2] == ["time"]:
+        gc.set_threshold(200_000)  # imports make many objects and no garbage
         from perflab.cli.time.command import main as time
 
         sys.exit(time(sys.argv[2:]))

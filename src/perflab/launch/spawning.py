@@ -96,6 +96,10 @@ class Spawner:
             poll.register(self._replies, select.POLLIN)
         self._ready, self._own_time = False, 0.0
 
+    @property
+    def is_a_copy(self) -> bool:
+        return self._process is None
+
     def greeting(self, output: Output, timeout: float) -> Reply:
         reply = self._receive(output, timeout)
         self._ready = True
@@ -231,10 +235,12 @@ class Spawners:
         return reply
 
     def close_parents(self) -> None:
-        while self._parents:
-            self._parents.popitem()[1].close()
+        """Keeps the copies of this process, since new ones would have just the same memory layout."""
+        for key in [key for key, parent in self._parents.items() if not parent.is_a_copy]:
+            self._parents.pop(key).close()
 
     def close(self) -> None:
-        self.close_parents()
+        while self._parents:
+            self._parents.popitem()[1].close()
         while self._bare:
             self._bare.pop().close()

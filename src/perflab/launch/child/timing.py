@@ -1,5 +1,7 @@
 """Samples of a function's time per call."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 import itertools
@@ -12,15 +14,17 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from time import monotonic_ns, perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perflab.case import Case, Rate
 from perflab.files import write_json
 from perflab.launch.child import memory
 from perflab.launch.child.answer import answer_of
-from perflab.launch.child.messages import Job, JobReport
 from perflab.launch.child.unfinished import Background, awaiting, require_done, waiting_for_devices
 from perflab.store.answer import Answer
+
+if TYPE_CHECKING:
+    from perflab.launch.child.messages import Job, JobReport
 
 _SHORTEST_SAMPLE = 1e-3  # seconds: shorter calls are looped, so that reading the clock does not count
 _MAX_SAMPLES = 1000

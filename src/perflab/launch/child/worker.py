@@ -1,5 +1,7 @@
 """One launch of a function: set it up, check it, time it, and write what happened to a file."""
 
+from __future__ import annotations
+
 import ctypes
 import gc
 import importlib
@@ -12,15 +14,17 @@ import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perflab.case import Skip
 from perflab.files import write_json
 from perflab.launch.child import callables, processes
-from perflab.launch.child.messages import Job, JobReport
 from perflab.launch.child.startup import sitecustomize
 from perflab.launch.child.timing import WrongAnswer, time_function
 from perflab.launch.child.tracer import observe
+
+if TYPE_CHECKING:
+    from perflab.launch.child.messages import Job, JobReport
 
 _HARMLESS_THREADS = ("jemalloc_bg_thd\n",)  # PyArrow's allocator, which is made to survive a fork
 
