@@ -64,6 +64,33 @@ def test_inside_a_job_srun_starts_the_ranks_as_one_world(bench, cluster):
     assert [len(launch["cpus"]) for launch in bench.stored()].count(2) >= 3
 
 
+def test_ranks_on_two_nodes_are_profiled_node_by_node(bench, cluster):
+    """Both nodes lie on this machine's first core, so only one of the ranks can work."""
+    bench.write(
+        "rank.sh",
+        "#!/bin/sh\n[ $SLURM_PROCID = 0 ] && exec sleep 0.3\ntimeout 0.3 awk 'BEGIN {for (;;);}' || true\n",
+    )
+    bench.study(
+        "command: ./rank.sh\nparams: {nodes: 2, ranks: 2}\nprofile: true", "sampling: {max_launches: 1}"
+    )
+    job = [
+        "sbatch",
+        "--wait",
+        "--nodes=2",
+        "--exclusive",
+        "--output=job.log",
+        "--wrap",
+        "perflab run study.yaml results/s/losses.csv",
+    ]
+    done = subprocess.run(job, cwd=bench.folder, env=cluster, capture_output=True, timeout=300)
+    assert done.returncode == 0, (bench.folder / "job.log").read_text()
+    profile = next(launch["profile"] for launch in bench.stored(observed=True) if "profile" in launch)
+    seconds = {cause: sum(some.values()) for cause, some in profile["seconds"].items()}
+    assert profile["cores"] == 2 and (seconds["work"], seconds["blocked"]) == pytest.approx(
+        (0.3, 0.3), abs=0.12
+    )
+
+
 def test_bind_divides_each_node_among_its_own_uneven_ranks(cluster):
     words = [
         "srun",

@@ -19,6 +19,7 @@ from perflab.analysis.tables import read_table
 from perflab.hardware.perf_events import SOFTWARE
 from perflab.launch import sampled
 from perflab.profiling import recorder, rings
+from perflab.profiling.records import read_samples
 from perflab.profiling.reduction import Recording, reduce_recordings
 
 HERE = Path(__file__).parent
@@ -216,6 +217,22 @@ def test_counters_are_charged_to_the_functions_in_which_they_count(bench, monkey
     assert seconds == pytest.approx(
         dict.fromkeys(rings.COUNTERS, profile.seconds["work"]["read_mesh"]), rel=0.1
     )
+
+
+def test_a_launch_that_is_sampled_in_spans_keeps_less_and_shows_the_same(bench, tmp_path):
+    compiled(bench, "gcc", HERE / "planted.c", "-fopenmp")
+    with recorder.Recorder(str(folder := tmp_path / "samples"), sorted(os.sched_getaffinity(0)), 0.4, []):
+        start = time.monotonic()
+        subprocess.run(
+            [bench.folder / "program", *["200", "3", "1", "0", "0", "0"]],
+            env={"OMP_NUM_THREADS": "1"},
+            check=True,
+        )
+        end = time.monotonic()
+    work = reduce_recordings([Recording([folder], start, end)], 1).seconds["work"]
+    assert work["read_mesh"] / (work["read_mesh"] + work["balanced"]) == pytest.approx(0.75, abs=0.1)
+    kept = sum(len(chunk.event) for path in folder.glob("samples-*") for chunk in read_samples(path))
+    assert kept * recorder.PERIOD / 1e9 < 0.6 * (end - start)
 
 
 def _deny_perf_events():

@@ -80,7 +80,8 @@ def time(
         evidence, units = isolated(measure)
     table = summarize(plan, evidence, units, {}, {})
     for row in (row for row in table.rows() if not row.launches):
-        warnings.warn(f"{row.title}: {row.status}: {row.reason}", RuntimeWarning, stacklevel=2)
+        way_out = "; check=False lets the results differ" * (row.status == "wrong" and bool(check))
+        warnings.warn(f"{row.title}: {row.status}: {row.reason}{way_out}", RuntimeWarning, stacklevel=2)
     return Summary(table)
 
 

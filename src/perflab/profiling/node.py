@@ -119,7 +119,8 @@ class Node:
         stacks = stacks_of_sleepers([row for notes in self._notes for row in notes.sleepers])
         role, code = self._locator.charge(stacks)
         nearest = np.minimum(np.searchsorted(self.instants, stacks.time), len(self.instants) - 1)
-        counts = (self._counted.number_of(stacks.time) >= 0) & is_blocked[nearest]
+        # Looking may itself keep the last running thread off its core for an instant.
+        counts = (self._counted.number_of(stacks.time) >= 0) & is_blocked[nearest] & is_blocked[nearest - 1]
         effort: Counter[int] = Counter()
         for (_, thread), samples in self._work.items():
             effort[thread] += samples
@@ -130,6 +131,7 @@ class Node:
                 and code[row] != UNKNOWN
                 and self._codes.all[code[row]].role == Role.WORK
             )
+            is_own &= effort[int(stacks.thread[row])] > 0 or stacks.thread[row] == stacks.pid[row]
             candidate = (effort[int(stacks.thread[row])], int(code[row])) if is_own else (-1, 0)
             moment = round(int(stacks.time[row]) / (10 * PERIOD))
             missed[moment] = max(candidate, missed.get(moment, candidate))

@@ -1,13 +1,17 @@
 """The trees that timers record into. Each thread has one of its own, so recording takes no lock."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable, Iterator
 from types import CodeType
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol
 
 from perflab.timers.calls import Calls, unpack
 
 if TYPE_CHECKING:
+    from typing import Self
+
     from perflab.timers.counters import Counters
 
 _BATCH = 256  # calls that gather in a list, which is quick to append to, before they are packed
@@ -21,9 +25,9 @@ class NestingError(RuntimeError):
 class Settings:
     enabled = True
     memory_limit = 16 << 20
-    counters: "Counters | None" = None
+    counters: Counters | None = None
     tools: tuple[Any, ...] = ()
-    publish: "Callable[[Node, float, float], None] | None" = None  # hands a worker's call to its parent
+    publish: Callable[[Node, float, float], None] | None = None  # hands a worker's call to its parent
 
 
 class Timer:
@@ -52,7 +56,7 @@ class Node:
         *("parent", "room", "running", "since", "timer"),
     )
 
-    def __init__(self, timer: Timer | None, parent: "Node | None") -> None:
+    def __init__(self, timer: Timer | None, parent: Node | None) -> None:
         self.timer, self.parent = timer, parent
         self.children: dict[Timer, Node] = {}
         self.log: list[float] = []  # starts and ends; of odd length while a call on the stack is open
@@ -64,10 +68,10 @@ class Node:
         # For calls that overlap: how many run, since when, and the seconds that they have counted twice.
         self.running, self.since, self.excess = 0, 0.0, 0.0
 
-    def child(self, timer: Timer) -> "Node":
+    def child(self, timer: Timer) -> Node:
         return self.children.get(timer) or self.children.setdefault(timer, Node(timer, self))
 
-    def lineage(self) -> list["Node"]:
+    def lineage(self) -> list[Node]:
         """This node and its ancestors, up to the root."""
         nodes = [self]
         while parent := nodes[-1].parent:

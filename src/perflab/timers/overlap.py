@@ -18,7 +18,7 @@ from perflab.timers.nodes import DETOUR, Node, Thread, Timer
 YIELDS = CO_GENERATOR | CO_ASYNC_GENERATOR
 SUSPENDS = YIELDS | CO_COROUTINE
 _PROTOCOL = {"__enter__", "__exit__", "__aenter__", "__aexit__"}
-_RESUME, _AFTER_AWAIT = opcode.opmap["RESUME"], 3
+_RESUME, _AFTER_AWAIT = opcode.opmap.get("RESUME"), 3  # Python 3.10, which a study may name, lacks it
 
 
 @dataclass(slots=True, eq=False)

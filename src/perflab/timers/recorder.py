@@ -4,11 +4,13 @@ A region in a plain function goes on its thread's stack, which is the fast path.
 goes through `overlap`, and so does every region of the thread while such a call is open.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from sys import _getframe
 from time import perf_counter as now
 from types import FrameType, MethodType
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from perflab.timers import overlap
 from perflab.timers.decorating import timed
@@ -24,6 +26,9 @@ from perflab.timers.nodes import (
     threads,
 )
 from perflab.timers.overlap import SUSPENDS, YIELDS, Call
+
+if TYPE_CHECKING:  # a study's `python` may be too old for it
+    from typing import Self
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
