@@ -10,7 +10,7 @@
 #include <mpi.h>
 #endif
 
-static double now(void) {
+static inline __attribute__((always_inline)) double now(void) {
     struct timespec t;
     clock_gettime(CLOCK_MONOTONIC, &t);
     return t.tv_sec * 1e3 + t.tv_nsec / 1e6;
