@@ -47,6 +47,10 @@ def test_the_commands_are_interleaved_and_run_exactly_as_often_as_asked(bench, t
     assert len(order) == 14 and all({*order[place : place + 2]} == {"a", "b"} for place in range(6, 14, 2))
 
 
+def test_many_runs_are_still_counted_exactly(time):
+    assert [len(result["times"]) for result in time("-r", "203", "true", "true")] == [203, 203]
+
+
 def test_a_clear_difference_gets_its_sentence_and_its_ratio(time):
     old, new = time("-r", "6", "-n", "old", "-n", "new", "sleep 0.06", "sleep 0.01")
     assert (old["ratio"], new["verdict"]) == (1, "better") and new["ratio_low"] <= new["ratio"] <= new[

@@ -53,9 +53,8 @@ def isolated(work: Callable[[], Value]) -> Value:
         finally:
             has_started.wait(10)
             for pid in started:
-                with suppress(
-                    ChildProcessError, ProcessLookupError
-                ):  # a caller can ask not to hear of its children
+                # A caller that ignores SIGCHLD has nothing to wait for.
+                with suppress(ChildProcessError, ProcessLookupError):
                     os.kill(pid, signal.SIGTERM)
                     os.waitpid(pid, 0)
             is_over.set()

@@ -100,9 +100,8 @@ def measure(
             able = [point for name, point in prepared.points.items() if not records.of[name].obstacle]
             ending.callback(run_cleanups, able, runner)
             setups = run_setups(able, runner, inspector)
-            records = open_records(
-                prepared, results, inspector, cores, run, store
-            )  # as they may have changed inputs
+            # They may have changed inputs.
+            records = open_records(prepared, results, inspector, cores, run, store)
             for name in (name for name, setup in setups.items() if setup.problem):
                 records.of[name].obstacle = Launch("failed", setups[name].problem)
         keys = digest(sorted(record.key for record in records.of.values()))

@@ -88,11 +88,15 @@ class Rounds:
             profiled = points_to_profile(records, evidence, self._run) if can_profile else set()
             if not wanted and not profiled:
                 break
-            if not unfinished:
-                number, seed = shard.next_round(number), secrets.randbits(32)
+            bad = len(self._reported)
+            for _ in range(1 if unfinished or profiled else self._certain_rounds(wanted, evidence)):
+                if not unfinished:
+                    number, seed = shard.next_round(number), secrets.randbits(32)
+                self._round(number, seed, wanted, profiled, evidence)
+                end_round()
+                if len(self._reported) > bad:
+                    break
             unfinished = {}
-            self._round(number, seed, wanted, profiled, evidence)
-            end_round()
 
         if out_of_time and (cut_short := open_points(records, evidence, self._run, False, shard)):
             keys = [
@@ -105,6 +109,12 @@ class Rounds:
         done = f"{progress.launches} launches in {duration(progress.elapsed)}"
         done += f", and {progress.profiles} for the profile" * bool(progress.profiles)
         progress.say(done if progress.launches + progress.profiles else "nothing to measure")
+
+    def _certain_rounds(self, wanted: dict[str, int], evidence: Mapping[str, Evidence]) -> int:
+        """Weighing all launches after every one of thousands of rounds would take longer than making them."""
+        made = [len(evidence[name].valid) for name in wanted]
+        lacking = self._sampling.min_launches - max(made)
+        return max(1, min(lacking, min(made) // 20)) if self._shard == WHOLE else 1
 
     def _round(
         self,
