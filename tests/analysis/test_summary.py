@@ -148,3 +148,12 @@ def test_a_study_that_is_reduced_in_batches_has_the_same_tables(monkeypatch):
         monkeypatch.setattr(f"perflab.analysis.{module}._BATCH", 2)
     batched = table_of(study, launch)
     assert batched.summary.equals(whole.summary) and batched.samples.equals(whole.samples)
+
+
+def test_launches_that_came_too_early_to_be_judged_do_not_pass_for_the_only_undisturbed_ones():
+    def launch(number):
+        load = {} if number < 3 else {"foreign_load": 0.9, "disturbed": True}
+        return Launch(samples={"wall_time": [9.0 if number < 3 else 1.0]}, **load)
+
+    (row,) = table_of("command: p", launch, rounds=20).rows()
+    assert (row.median, row.launches, row.uses_disturbed_launches) == (1, 20, True)

@@ -82,7 +82,9 @@ class LoadMonitor:
         load = max(0.0, min(foreign(cpus), foreign(used | {*cpus}))) / span
         limit = TOLERATED + _BACKGROUND * len(cpus) + 2 * _TICK * math.sqrt(len(cpus)) / span
         could_move = not pinned and sum(span - busy(cpu) for cpu in cpus) > span / 2
-        return round(load, 3), load > limit and not could_move
+        is_disturbed = load > limit and not could_move
+        # Less than a window can show that a launch was disturbed, but not that it was not.
+        return (round(load, 3) if is_disturbed or span >= WINDOW else None), is_disturbed
 
     def _read(self) -> None:
         now = time.perf_counter()

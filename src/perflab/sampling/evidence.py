@@ -124,6 +124,10 @@ def _judged(judge: Judge, launch: Launch, reference: Reference | None) -> Launch
 
 def _evidence(method: Method, point: Point, launches: Sequence[Launch]) -> Evidence:
     valid = [launch for launch in launches if launch.status == "ok" and launch.kind == "timed"]
+    # The very first launches may have been too early to be judged, and then share the fate of the next.
+    early = next((place for place, launch in enumerate(valid) if launch.foreign_load is not None), 0)
+    if early and valid[early].disturbed:
+        valid[:early] = [replace(launch, disturbed=True) for launch in valid[:early]]
     problems = [launch for launch in launches if launch.status != "ok"]
     # Right and wrong answers in one run are a race, which later luck must not hide.
     good_runs = {launch.run for launch in launches if launch.status == "ok"} if problems else set()
