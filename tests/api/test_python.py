@@ -3,11 +3,11 @@
 import asyncio
 import functools
 import os
-import shutil
 import signal
 import threading
 import time
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -43,9 +43,14 @@ def test_any_callables_are_compared_with_the_first_over_a_grid():
     ).all()
 
 
-def test_a_callable_sees_the_callers_state_as_it_is_now(monkeypatch):
-    monkeypatch.setattr(shutil, "COPY_BUFSIZE", 7)
-    assert wall(perflab.time(lambda: 7, lambda: shutil.COPY_BUFSIZE, **FEW)).launches.all()
+def test_a_callable_sees_the_callers_state_as_it_is_now(bench):
+    script = """
+        import shutil, numpy, pyarrow.csv, perflab
+        numpy.ones((300, 300)) @ numpy.ones((300, 300)), pyarrow.csv.read_csv(pyarrow.py_buffer(b"a\\n1"))
+        shutil.COPY_BUFSIZE = 7
+        print(perflab.time(lambda: 7, lambda: shutil.COPY_BUFSIZE, max_launches=1).launches.all())
+    """
+    assert bench.call("python", bench.write("script.py", script)) == "True\n"
 
 
 def test_a_grid_can_hold_any_objects():
@@ -84,6 +89,7 @@ def test_the_peak_memory_is_that_of_the_calls():
     ("call", "message"),
     [
         (lambda: perflab.time(), "at least one callable"),
+        (lambda: perflab.time(int, grid=[1]), "a dict of axes"),
         (lambda: perflab.time(3), "3 is not callable"),
         (lambda: perflab.time(lambda n: n), "needs n, which is no axis"),
         (lambda: perflab.time(lambda: 1, grid={"n": [1]}), "no callable has a parameter n"),
@@ -223,3 +229,44 @@ def test_one_function_runs_under_several_pythons_each_with_its_own_packages(benc
     assert [*summary.launches] == [3, 3, 0] and "there is no program" in summary.reason[2]
     (packages / "library.py").write_text("VERSION = 'newer'")
     assert bench.measure().status[1] == "wrong"
+
+
+def test_every_call_gets_its_input_as_it_was():
+    array, numbers = np.arange(3.0), [0]
+
+    class Holder:
+        def __init__(self):
+            self.items = [0]
+
+        def spoil(self):
+            return 1 / (1 - self.items.pop())
+
+    def spoil(data):
+        assert not data[0]
+        data[0] = 1
+        return 1
+
+    callables = (
+        spoil,
+        lambda: spoil(array),
+        lambda: spoil(numbers),
+        functools.partial(spoil, [0]),
+        Holder().spoil,
+    )
+    named = {str(place): (lambda f=f: f()) if place == 3 else f for place, f in enumerate(callables)}
+    assert wall(perflab.time(named, grid={"data": [np.zeros(2)]}, **FEW)).launches.all()
+
+
+def test_the_callers_files_keep_their_positions_and_their_buffers(tmp_path):
+    (tmp_path / "in").write_text("abc")
+    with (tmp_path / "in").open() as source, (tmp_path / "out").open("w") as target:
+        target.write("once")
+        perflab.time(lambda: (source.read(), target.flush()), **FEW)
+        assert source.read() == "abc"
+    assert (tmp_path / "out").read_text() == "once"
+
+
+def test_a_pool_of_the_caller_is_refused_instead_of_waited_for():
+    with ThreadPoolExecutor(1) as pool, pytest.raises(perflab.LabError, match="a pool of the caller's"):
+        pool.submit(int).result()
+        perflab.time(lambda: pool.submit(int).result())

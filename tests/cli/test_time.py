@@ -20,7 +20,8 @@ def time(bench, monkeypatch, capsys):
     """Runs the command in this process, and returns the results of its JSON export."""
     monkeypatch.chdir(bench.folder)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setattr("perflab.cli.time.command.log_to_terminal", lambda: logging.getLogger("quiet"))
+    for name in ("filters", "handlers", "level", "propagate"):  # so that they are put back
+        monkeypatch.setattr(logger := logging.getLogger("perflab"), name, getattr(logger, name))
     bench.counter()
 
     def run(*words, status=0):
@@ -93,6 +94,7 @@ def test_commands_whose_setups_differ_each_run_after_their_own(bench, time):
         (["-L", "a", "x,y\\,z", "echo {a}", "echo {b}"], ["echo x", "echo {b}", "echo y,z", "echo {b}"]),
         (["-L", "a", "1,2", "-L", "b", "x,", "echo {a}{b}"], ["echo 1x", "echo 2x", "echo 1", "echo 2"]),
         (["-L", "a", "1,2", "-n", "n{a}", "echo {a}"], ["n1", "n2"]),
+        (["-L", "x", "-O2,-O3", "echo {x}"], ["echo -O2", "echo -O3"]),
         (["true", "-n", "first", "true"], ["first", "true"]),
     ],
 )
@@ -127,6 +129,14 @@ def test_a_failure_is_an_error_unless_it_is_ignored(time):
     assert time("-r", "1", "-i", "sh -c 'kill -SEGV $$'")[0]["exit_codes"] == [139]
     assert time("-r", "1", "--ignore-failure=1,2", "exit 3", status=1) is None
     assert time("-r", "1", "false | cat", status=1) is None and time("-r", "1", "-S", "sh", "false | cat")
+
+
+def test_a_hook_that_fails_is_an_error_under_its_own_name(time):
+    assert (
+        time("-r", "1", "--style", "none", "-c", "false", "true", status=1)
+        and "`cleanup` failed" in time.printed
+    )
+    assert not time("-r", "1", "-p", "false", "true", status=1) and "--prepare failed" in time.printed
 
 
 def test_input_and_output_go_where_they_are_sent(bench, time):
@@ -171,6 +181,8 @@ def test_a_saved_study_makes_the_same_comparison(bench, time):
         (["-m", "5", "-M", "2", "true"], "--max-runs only 2"),
         (["-P", "n", "3", "1", "true"], "no numbers lead from 3 up to 1"),
         (["-P", "n", "1", "1e12", "true"], "more than 10,000"),
+        (["-P", "n", "1", "inf", "true"], "no numbers lead"),
+        (["-N", ""], "cannot be empty"),
         (["-N", "echo 'a"], "No closing quotation"),
         (["--export-csv", "nowhere/x.csv", "./count.sh"], "cannot be written"),
         (["--input", "absent", "cat"], "absent"),

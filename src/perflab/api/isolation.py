@@ -1,11 +1,13 @@
 """Runs the lab in a copy of the caller's process, so that it changes nothing of the caller's own."""
 
 import faulthandler
+import fcntl
 import gc
 import logging
 import os
 import pickle
 import signal
+import stat
 import sys
 import threading
 import traceback
@@ -19,6 +21,7 @@ from perflab.launch.child.processes import signal_when_orphaned
 from perflab.launch.child.worker import has_numba_team
 
 Value = TypeVar("Value")
+_kept: list[object] = []
 
 
 def isolated(work: Callable[[], Value]) -> Value:
@@ -110,10 +113,20 @@ def _leave_the_caller() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.setpgid(0, 0)  # Ctrl-C reaches the caller alone, which passes it on once
     signal_when_orphaned(signal.SIGTERM)
+    _reopen_files()
     sys.settrace(None)
     sys.setprofile(None)
     _kept.extend([sys.stdout, sys.stderr])  # freeing them would print what they hold a second time
     sys.stdout, sys.stderr = (open(n, "w", 1, errors="backslashreplace", closefd=False) for n in (1, 2))  # noqa: SIM115
 
 
-_kept: list[object] = []
+def _reopen_files() -> None:
+    """Gives the copy positions of its own in the files that the caller is reading."""
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with suppress(OSError):  # such as that of the listing itself
+            is_read = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+            if is_read and stat.S_ISREG(os.fstat(descriptor).st_mode):
+                again = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
+                os.lseek(again, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+                os.dup2(again, descriptor, os.get_inheritable(descriptor))
+                os.close(again)

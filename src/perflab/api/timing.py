@@ -2,14 +2,15 @@
 
 import functools
 import inspect
+import io
 import os
 import pickle
 import re
 import sys
 import tempfile
-import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from perflab.api.results import Summary
 from perflab.errors import LabError
 from perflab.lab.timing import Timed, time_plan
 from perflab.launch.child import callables
+from perflab.launch.child.inputs import captured
 from perflab.launch.child.worker import has_numba_team
 from perflab.study.config import config_of
 from perflab.study.grid import MEANINGFUL
@@ -28,8 +30,10 @@ from perflab.study.grid import MEANINGFUL
 _NAME = "perflab.time"
 _LAUNCH_TIME = "5ms"  # many short launches tell more than a few long ones, and copies start quickly
 _SECONDS_EACH = 0.4  # after which a point that has had its fewest launches gets no more
-# The threads of these are not needed in a copy of the process, or are started again there.
-_HARMLESS = re.compile(r"jemalloc|ZMQbg")
+# The threads of these libraries would be missed in a copy of the process. OpenMP, BLAS and Arrow start new ones.
+_NOT_FORKABLE = re.compile(
+    r"/(libtbb|libcuda\.so|libamdhip|libtensorflow|jaxlib/|_?polars\w*/|_?duckdb|grpc/|tokenizers/)"
+)
 Function = Callable[..., object]
 
 
@@ -45,17 +49,22 @@ def time(
     They must return the same, to a relative 1e-6. `check` can be False, or a dict with `rtol` and `atol`.
     The other keywords are those of a study's `sampling`, such as `precision="1%"` or `max_launches=50`.
     """
+    if not isinstance(grid or {}, Mapping) or not isinstance(check, bool | Mapping):
+        raise LabError(
+            f"{_NAME}: `grid` is a dict of axes, and `check` is True, False or a dict of rtol and atol"
+        )
     named, objects = _named(functions), dict[object, Any]()
     axes = {name: _axis(name, values, objects) for name, values in (grid or {}).items()}
     _check_parameters(named, axes)
+    _prepare_to_copy(named)
+    defaults = {"launch_time": _LAUNCH_TIME} | ({} if "min_launches" in sampling else {"max_launches": 100})
     study: dict[str, Any] = {
         "function": {name: callables.target(number) for number, name in enumerate(named)},
         "grid": axes,
         "baseline": {"function": next(iter(named))},
-        "sampling": {"launch_time": _LAUNCH_TIME, "max_launches": max(100, sampling.get("min_launches", 0))}
-        | sampling,
+        "sampling": defaults | sampling,
     }
-    if check:
+    if check and len(named) > 1:
         study["check"] = {"same_across": "function", "rtol": 1e-6} | (
             dict(check) if check is not True else {}
         )
@@ -64,14 +73,14 @@ def time(
         plan.method.sampling.budget = _SECONDS_EACH * len(plan.points)
     objects |= {f"f{number}": function for number, function in enumerate(named.values())}
     # A library reads its thread count as it is imported, so other counts need a new process.
-    must_be_new, python_threads = bool(axes.keys() & {"threads", "ranks"}), threading.active_count()
+    must_be_new = bool(axes.keys() & {"threads", "ranks"})
     import scipy.special  # noqa: F401  # now, so that the copy need not load it too
 
     with tempfile.TemporaryDirectory(prefix="perflab-") as folder:
 
         def measure() -> Timed:
             file = Path(folder, "callables")
-            if (must_be_new or _has_lost_threads(python_threads)) and _write(objects, file, must_be_new):
+            if (must_be_new or _cannot_be_copied()) and _write(objects, file, must_be_new):
                 os.environ[callables.FILE_VARIABLE] = str(file)
             else:
                 callables.held.update(objects)
@@ -144,15 +153,22 @@ def _check_parameters(named: Mapping[str, Function], axes: Mapping[str, object])
         raise LabError(f"{_NAME}: no callable has a parameter {min(unused)}, which is an axis of the grid")
 
 
-def _has_lost_threads(python_threads: int) -> bool:
-    """Tells, in the copy, whether a library of the caller has threads of its own, which it would wait for in vain."""
-    tasks = Path(f"/proc/{os.getppid()}/task").glob("*/comm")
-    with suppress(OSError):
-        return (
-            has_numba_team()
-            or sum(not _HARMLESS.match(task.read_text()) for task in tasks) > python_threads + 1
-        )
-    return True
+def _prepare_to_copy(named: Mapping[str, Function]) -> None:
+    for name, function in named.items():
+        for item in captured(function):
+            if (isinstance(item, Executor) or type(item).__module__ == "multiprocessing.pool") and getattr(
+                item, "_threads", True
+            ):
+                raise LabError(
+                    f"{_NAME}: {name} uses a pool of the caller's, which a launch cannot reach; "
+                    "start the pool in the callable, and return perflab.Case(run) to leave that untimed"
+                )
+            if isinstance(item, io.IOBase) and not item.closed:
+                item.flush()  # or every copy would write what it holds
+
+
+def _cannot_be_copied() -> bool:
+    return has_numba_team() or bool(_NOT_FORKABLE.search(Path("/proc/self/maps").read_text(errors="replace")))
 
 
 def _write(objects: dict[object, Any], file: Path, is_needed: bool) -> bool:

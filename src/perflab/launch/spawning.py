@@ -214,7 +214,9 @@ class Spawners:
             except SpawnerLost as lost:
                 self._parents.pop(key).close()
                 last = "it took too long" if str(lost) == "timeout" else output.tail().rpartition("\n")[2]
-                raise BadLaunch(str(lost), f"cannot import {target[1]}: {last}") from None
+                raise BadLaunch(
+                    str(lost), f"cannot import {target[1]}: {last or target[0] + ' ended without a word'}"
+                ) from None
             self._account(greeting["spawner_time"])
             if not greeting["can_fork"]:
                 self._parents.pop(key).close()

@@ -35,7 +35,7 @@ _SESSION = re.compile(
 )
 # Shells set these too and libraries name them, but a study may give them a meaning of its own.
 _AMBIGUOUS = re.compile(
-    r"(CONDA|MAMBA|VIRTUAL_ENV|PYENV)(_\w*)?|HOME|USER|LOGNAME|SHELL|HOST|MAIL|DISPLAY|WINDOW|COLUMNS|LINES|CI"
+    r"(CONDA|MAMBA|VIRTUAL_ENV|PYENV(?!_VERSION))(_\w*)?|HOME|USER|LOGNAME|SHELL|HOST|MAIL|DISPLAY|WINDOW|COLUMNS|LINES|CI"
     r"|EDITOR|VISUAL|PAGER|TMP|TEMP|ENVIRONMENT"
 )
 ARCHIVES = ".jar", ".war", ".zip", ".egg", ".whl", ".pyz"

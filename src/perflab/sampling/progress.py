@@ -19,7 +19,7 @@ def duration(seconds: float) -> str:
 class Progress:
     def __init__(self, study: str, budget: float) -> None:
         self._study, self._budget, self._start = study, budget, time.monotonic()
-        self._live = sys.stderr.isatty() and not log.disabled
+        self._live = sys.stderr.isatty() and log.level <= logging.INFO
         self._shown = self._start - _INTERVAL + 1
         self._cost: dict[str, float] = {}  # the seconds of each point's last launch
         self.launches = self.profiles = self._round = self._open = 0

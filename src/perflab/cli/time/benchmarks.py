@@ -1,6 +1,7 @@
 """Turns the options of `perflab time` into a study."""
 
 import itertools
+import math
 import os
 import re
 import shlex
@@ -36,7 +37,7 @@ def _scan(name: str, low: str, high: str, step: str | None) -> tuple[str, list[s
         count = (last - first) // size + 1 if size > 0 and last >= first else 0
     except InvalidOperation:
         count = 0
-    if not count:
+    if not count or not math.isfinite(count):
         raise LabError(f"--parameter-scan: no numbers lead from {low} up to {high} in steps of {step or 1}")
     if step is None and (first % 1 or last % 1):
         raise LabError("--parameter-scan: a scan of fractions needs --parameter-step-size")
@@ -118,6 +119,8 @@ def template_of(line: str, options: Namespace) -> str | list[str]:
             words = shlex.split(line)
     except ValueError as error:
         raise LabError(f"{line}: {error}") from None
+    if not words:
+        raise LabError("without a shell, a command cannot be empty")
     return [template.escaped(word, kept) for word in words]
 
 

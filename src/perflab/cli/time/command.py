@@ -1,5 +1,6 @@
 """Runs `perflab time`."""
 
+import logging
 import os
 import shlex
 import signal
@@ -25,14 +26,25 @@ _NAME = "time"
 
 
 def main(words: list[str]) -> int:
-    """Returns 1 if a command fails, and 2 for a mistake in the options."""
-    log = log_to_terminal()
-    log.addFilter(lambda record: record.levelname != "INFO" or not record.getMessage().startswith(_NAME))
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Returns 1 if a command or a hook fails, and 2 for a mistake in the options."""
+    log, warnings = log_to_terminal(), list[logging.LogRecord]()
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        warnings.extend([record] * (record.levelno >= logging.WARNING))
+        return record.levelno >= logging.WARNING or not record.getMessage().startswith(_NAME)
+
+    log.filters = [is_shown]
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     try:
         options = parse(words)
-        log.disabled = options.style in ("none", "basic", "color")  # these styles have no progress bar
-        return _time(options)
+        if options.style in ("none", "basic", "color"):  # these styles have no progress bar
+            log.setLevel(logging.WARNING)
+        return _time(options) or len(warnings[:1])
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would complain once more as it ends
+        return 128 + signal.SIGPIPE
     except (LabError, OSError) as error:
         print(one_line(error).partition("; nothing that was measured")[0], file=sys.stderr)
         return 2
@@ -64,11 +76,11 @@ def _time(options: Namespace) -> int:
     results = [result_of(benchmarks[point.labels["command"]], evidence[point.id]) for point in plan.points]
     results = compared(results, plan.method.sampling.precision)
     good = [result for result in results if result.evidence.used]
-    if good and options.style != "none" and "-" not in targets.values():
-        _print(results, good, options, plan.method.sampling.precision, in_turn)
     for form, path in targets.items() if good else ():
         text = _export(form, good, options)
         sys.stdout.write(text) if path == "-" else Path(path).write_text(text, encoding="utf-8")
+    if good and options.style != "none" and "-" not in targets.values():
+        _print(results, good, options, plan.method.sampling.precision, in_turn)
     for result in (result for result in results if not result.evidence.used):
         print(printing.failure(result), file=sys.stderr)
     return int(len(good) < len(results))
@@ -97,7 +109,8 @@ def _print(
         )
     if any(len(result.evidence.used) > result.evidence.clean for result in good):
         sentences.append("Other work on the machine disturbed nearly all runs, so the times may be too long.")
-    print("\n".join(lines + [""] * bool(sentences) + sentences))
+    text = "\n".join(lines + [""] * bool(sentences) + sentences)
+    print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding), flush=True)
 
 
 def _export(form: str, results: list[Result], options: Namespace) -> str:

@@ -1,11 +1,13 @@
 """The options of `perflab time`. They are read without Typer, which would delay the first launch."""
 
 import argparse
+import re
 from typing import NoReturn
 
 from perflab.errors import LabError
 
 EXPORTS = "json", "csv", "markdown", "asciidoc", "orgmode"
+_PARAMETER_WORDS = {"-L": 2, "--parameter-list": 2, "-P": 3, "--parameter-scan": 3}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -17,6 +19,17 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
     return int(text)
+
+
+def _for_argparse(words: list[str]) -> list[str]:
+    """Puts a sign before a parameter's words, which may look like options, and renames --ignore-failure=."""
+    result, values = [], 0
+    for word in words:
+        if any("\ud800" <= sign <= "\udfff" for sign in word):
+            raise LabError(f"{word!a} is not UTF-8")
+        result.append(f"={word}" if values else re.sub("^--ignore-failure=", "--ignored-statuses=", word))
+        values = values - 1 if values else _PARAMETER_WORDS.get(word, 0)
+    return result
 
 
 def parse(words: list[str]) -> argparse.Namespace:
@@ -89,15 +102,10 @@ def parse(words: list[str]) -> argparse.Namespace:
         )
     add("--threads", metavar="COUNTS", help="run each command pinned on so many cores, such as 1,2,4")
     add("--save", metavar="FILE", help="write the comparison as a study")
-    # A value belongs to --ignore-failure only after an equals sign, which argparse cannot express.
-    words = [
-        word.replace("--ignore-failure=", "--ignored-statuses=", 1)
-        if word.startswith("--ignore-failure=")
-        else word
-        for word in words
-    ]
     end = words.index("--") if "--" in words else len(words)
-    options = parser.parse_intermixed_args(words[:end])
+    options = parser.parse_intermixed_args(_for_argparse(words[:end]))
+    options.parameter_list = [[word[1:] for word in pair] for pair in options.parameter_list]
+    options.parameter_scan = [word[1:] for word in options.parameter_scan or ()]
     options.commands += words[end + 1 :]
     if not options.commands:
         parser.error("name at least one command")

@@ -42,7 +42,7 @@ def table(results: list[Result], wanted_unit: str | None) -> list[str]:
     for result, times in zip(results, used, strict=True):
         left_out = len(result.evidence.valid) - len(times)
         runs = f"{len(times)}" + f" (+{left_out} disturbed)" * bool(left_out)
-        median = shown(stats.median(times), *(stats.median_interval(times) or ()))
+        median = shown(stats.median(times), *(max(0.0, end) for end in stats.median_interval(times) or ()))
         rows.append([plain(result.label), median, runs, picture(times, low, high)])
     widths = [max(len(row[place]) for row in rows) for place in range(3)]
     if widths[0] > _LONGEST_LABEL:
@@ -74,12 +74,14 @@ def sentence(result: Result, first: Result, precision: float) -> str:
         room = max(abs(ratio.centre) / 1.5, math.log1p(precision) - abs(ratio.centre))
         runs = len(result.evidence.valid) * max(2, (ratio.reach / room) ** 2)
         advice = f"About {float(f'{runs:.1g}'):.0f} runs would tell, as would a quieter machine; set --runs."
-    return f"{one} cannot be told from {other}: it {finding} {interval}. {advice}"
+    doubt = ", which so few runs can show by chance" * (min(low, high) > 1)
+    return f"{one} cannot be told from {other}: it {finding} {interval}{doubt}. {advice}"
 
 
 def failure(result: Result) -> str:
     launch = result.evidence.problem
     assert launch
     way_out = "; -i ignores that" * launch.reason.startswith(("exit status", "killed"))
+    reason = launch.reason.replace("`before`", "--prepare").replace("`after`", "--conclude")
     ending = textwrap.indent(launch.output, "  | ")
-    return f"error: {plain(result.label)}: {launch.status}: {launch.reason}{way_out}\n{ending}".strip()
+    return f"error: {plain(result.label)}: {launch.status}: {reason}{way_out}\n{ending}".strip()

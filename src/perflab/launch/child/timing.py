@@ -18,8 +18,9 @@ from typing import TYPE_CHECKING, Any
 
 from perflab.case import Case, Rate
 from perflab.files import write_json
-from perflab.launch.child import memory
+from perflab.launch.child import callables, memory
 from perflab.launch.child.answer import answer_of
+from perflab.launch.child.inputs import Inputs, captured
 from perflab.launch.child.unfinished import Background, awaiting, require_done, waiting_for_devices
 from perflab.store.answer import Answer
 
@@ -104,9 +105,8 @@ class _Sampler:
     ) -> None:
         function, positional, named = call
         self.case = Case(functools.partial(function, *positional, **named))
-        self._lists = [
-            (given, [*given]) for given in (*positional, *named.values()) if isinstance(given, list)
-        ]
+        # The state of a study's module is its author's to keep, but a closure's data are meant as its input.
+        self._inputs = Inputs([*positional, *named.values(), *(captured(function) if callables.held else ())])
         self._agree, self._answer_folder = agree, answer_folder
         self.answers: dict[Answer, None] = {}
         self.background = Background()
@@ -121,13 +121,15 @@ class _Sampler:
         sample = self.sample(1, self._adopt)
         if self._is_awaited:
             sample = self.sample(1, self._adopt)
+        restore = self._inputs.restorer()
+        if self._is_set_up or self._inputs.is_large:  # the peak so far is not that of the call
+            self.peak = 0
+            memory.forget_peak()
         if self._is_set_up:
-            self.background, self.peak = Background(), 0
+            self.background = Background()
             sample = self.sample(1, self._accept)
-        elif any(
-            given != original for given, original in self._lists
-        ):  # as when it sorts its argument in place
-            self.case = replace(self.case, reset=self._restore_arguments)
+        else:
+            self.case = replace(self.case, reset=restore)
         return sample | {_WHOLE: sample[_WHOLE] + self._agree(self._queued)}
 
     def _adopt(self, result: object) -> None:
@@ -139,10 +141,6 @@ class _Sampler:
             self.case, self._is_set_up = replace(result, run=run), True
         else:
             self._accept(result)
-
-    def _restore_arguments(self) -> None:
-        for given, original in self._lists:
-            given[:] = original
 
     def _accept(self, result: object) -> None:
         require_done(result)
