@@ -1,13 +1,14 @@
 """Teams of threads, and OpenMP's loop schedules, which Numba lacks."""
 
 import os
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, ParamSpec, TypeVar
 
 import numba
 import numpy as np
-from numba import prange
+from numba import prange, types
 
 from perflab.kernels.arguments import one_of
 from perflab.kernels.intrinsics import fetch_add
@@ -71,18 +72,39 @@ def on_team(team: int, kernel: Callable[..., Result]) -> Callable[..., Result]:
     return kernel if team >= numba.config.NUMBA_NUM_THREADS else partial(run_on, team, kernel)
 
 
+class Team(NamedTuple):
+    """The threads that run Numba's parallel loops."""
+
+    threads: list[int]  # as Linux numbers them
+
+
+# The C library has a function for this system call only from glibc 2.30 on.
+_GETTID = {"x86_64": 186, "ppc64le": 207, "s390x": 236}.get(os.uname().machine, 178)
+_system_call = types.ExternalFunction("syscall", types.long_(types.long_))
+_sleep = types.ExternalFunction("usleep", types.intc(types.uintc))
+_PATIENCE = 1000  # naps of a millisecond or less that a member waits for the others
+
+
 @parallel
-def _touch(flags: Array) -> None:
-    for member in prange(len(flags)):
-        flags[member] = 1
+def _call_roll(threads: Array, present: Array) -> None:
+    """Each member waits for the others, or one thread of TBB's could answer for several."""
+    for member in prange(len(threads)):
+        threads[member] = _system_call(_GETTID)
+        fetch_add(present, 0, 1)
+        for nap in range(_PATIENCE):
+            if fetch_add(present, 0, 0) == len(threads):
+                break
+            _sleep(nap)
 
 
-def start_numba_team(team: int) -> None:
-    run_on(team, _touch, np.zeros(team, np.int8))
+def start_numba_team(team: int) -> Team:
+    threads = np.zeros(min(team, numba.config.NUMBA_NUM_THREADS), np.int64)
+    run_on(team, _call_roll, threads, np.zeros(1, np.int64))
     if (pool := numba.get_num_threads()) > numba.config.NUMBA_NUM_THREADS:  # on which `run_on` relies
         raise RuntimeError(
             f"Numba started {pool} threads, where NUMBA_NUM_THREADS is {numba.config.NUMBA_NUM_THREADS}"
         )
+    return Team(list(dict.fromkeys(threads.tolist())))
 
 
 def placement() -> list[int]:
@@ -91,14 +113,18 @@ def placement() -> list[int]:
 
 
 def pin_team(start_team: Callable[[], object]) -> None:
-    """Gives this thread, and each that `start_team` leaves behind, one CPU of the launch's placement.
+    """Gives each thread of a team one CPU of the launch's placement, and this thread the first.
 
-    Works from outside, so on any OpenMP runtime. OMP_PROC_BIND cannot do it: every runtime that a Python
-    process loads would pin the main thread, and the teams of the others would inherit that one CPU.
+    If `start_team` returns a Team, those are its threads, under any of Numba's threading layers. Otherwise they are
+    this thread and those that the call leaves behind, as in any OpenMP runtime. OMP_PROC_BIND cannot do it: every
+    runtime that a process loads would pin the main thread, and the teams of the others would inherit that one CPU.
     """
-    before = set(os.listdir("/proc/self/task"))
-    start_team()
-    team = [0, *sorted(map(int, set(os.listdir("/proc/self/task")) - before))]
+    before, caller = set(os.listdir("/proc/self/task")), threading.get_native_id()
+    started = start_team()
+    if isinstance(started, Team):  # Under the work queue, the caller is no member and sleeps while they work.
+        team = sorted(started.threads, key=lambda thread: thread != caller)
+    else:
+        team = [caller, *sorted(map(int, set(os.listdir("/proc/self/task")) - before))]
     if len(team) == len(cpus := placement()):
-        for thread, cpu in zip(team, cpus, strict=True):
+        for thread, cpu in [(caller, cpus[0]), *zip(team, cpus, strict=True)]:
             os.sched_setaffinity(thread, {cpu})
