@@ -1,5 +1,6 @@
 """How kernels are compiled, and where the compiled code is kept."""
 
+import ctypes
 import os
 import stat
 import tempfile
@@ -9,9 +10,12 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
 from numba.core.registry import cpu_target
 
+from perflab.files import digest
+from perflab.kernels.compiled_code import claim
 from perflab.kernels.intrinsics import native_body
 from perflab.kernels.sources import sources_digest
 
@@ -45,8 +49,23 @@ def home_cache() -> Path | None:
 def _cache_folder(sources: str) -> str:
     """Returns where the code of these sources is kept, or empty text if each process has to compile anew."""
     base = numba.config.CACHE_DIR or home_cache()
-    return str(Path(base, sources)) if base and _can_write(Path(base, sources)) else ""
+    if not base or not _can_write(folder := Path(base, sources)):
+        return ""
+    if not numba.config.CACHE_DIR:  # A folder that the user has named is the user's to clean.
+        claim(folder)
+    return str(folder)
 
+
+def sve_bits() -> int:
+    """Returns the width of this thread's SVE vectors, which Linux knows and LLVM does not, or 0 without SVE."""
+    answer = ctypes.CDLL(None).prctl(_PR_SVE_GET_VL, 0, 0, 0, 0) if os.uname().machine == "aarch64" else -1
+    return 8 * (answer & 0xFFFF) if answer > 0 else 0
+
+
+_PR_SVE_GET_VL = 51
+_SVE_BITS = sve_bits()
+if _SVE_BITS > 128:  # Unless it is promised a width, LLVM splits every vector into NEON's 128 bits.
+    llvmlite.binding.set_option("perflab", f"-aarch64-sve-vector-bits-min={_SVE_BITS}")
 
 _ONLY_PRANGE = {"numpy": False, "setitem": False, "reduction": False, "fusion": False}
 
@@ -57,7 +76,9 @@ if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
 
 def _compiled(function: Function, compiler: Any = numba.njit, file: str = "", **options: object) -> Function:
     """Compiles with the cache of the kernel that `file` belongs to, which by default is the function's own."""
-    folder = _cache_folder(sources_digest(file or function.__code__.co_filename))
+    sources = sources_digest(file or function.__code__.co_filename)
+    # Numba tells CPUs apart by their names and features, which do not include SVE's width.
+    folder = _cache_folder(digest([sources, _SVE_BITS]) if _SVE_BITS else sources)
     users, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     try:
         return cast(Function, compiler(cache=bool(folder), error_model="numpy", **options)(function))
@@ -72,6 +93,11 @@ def jit(function: Function) -> Function:
 def borrowing(function: Function) -> Function:
     """For hot code that allocates nothing: without reference counts, which are atomic and shared by threads."""
     return _compiled(function, no_cfunc_wrapper=True, _nrt=False)
+
+
+def inlined(function: Function) -> Function:
+    """Like `borrowing`, and always becomes part of its caller, so that its arguments are never copied."""
+    return _compiled(function, no_cfunc_wrapper=True, _nrt=False, forceinline=True)
 
 
 def reassociating(function: Function) -> Function:
@@ -117,6 +143,8 @@ def vector_bits() -> int:
     """The widest vectors of the CPU that Numba compiles for, which NUMBA_CPU_NAME can make another."""
     _, _, features = cpu_target.target_context.codegen().magic_tuple()
     enabled = features.split(",")
+    if "+sve" in enabled:
+        return min(_SVE_BITS or 128, 512)  # The kernels' vectors are at most a cache line.
     return 512 if "+avx512f" in enabled else 256 if "+avx" in enabled else 128
 
 
