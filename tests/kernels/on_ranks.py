@@ -1,6 +1,7 @@
 """Run under mpiexec: every strategy, scheme and decomposition must give the field of one rank. Prints how many did."""
 
 import itertools
+import pickle
 import sys
 
 import numpy as np
@@ -53,6 +54,8 @@ for number, (order, strategy, scheme) in enumerate(ways):
         lattice.set_equilibrium(density[lattice.window], velocity[lattice.window])
         calls = (3,) if device == "cuda" else (3, 4 + count % 2)
         for steps in calls:
+            if count % 5 == 0 and steps != calls[0]:
+                lattice = pickle.loads(pickle.dumps(lattice))
             lattice.advance(steps)
             found = np.concatenate([lattice.density()[..., None], lattice.velocity()], axis=-1)
         expected = Reference(**physics).evolve(density, velocity, sum(calls))[lattice.window]

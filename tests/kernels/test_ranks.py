@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -44,3 +45,5 @@ def test_a_study_on_ranks_has_regions_rates_and_the_hidden_share(bench):
     )
     hidden = bench.summary("hidden_share")["median"]
     assert list(hidden[:2]) == [0, 0] and hidden.between(0, 1).sum() == 4
+    # A point's key holds the threading layer, as the library that Numba has loaded for it.
+    assert re.search(rb'"file [^"]+/numba/np/ufunc/(omppool|tbbpool|workqueue)\.', bench.all_written())

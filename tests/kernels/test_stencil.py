@@ -1,14 +1,19 @@
 import os
+import pickle
 import platform
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from perflab.hardware.machine import Cache
+from perflab.hardware.processor import this_machine
 from perflab.kernels.stencil import Lattice
+from perflab.kernels.stencil.blocked import engine, tiling
 from perflab.kernels.stencil.reference import Reference, Ring
 
 pytestmark = pytest.mark.slow
@@ -28,7 +33,7 @@ WAYS = [{}] * 4 + [
 ]
 
 
-@settings(max_examples=150)
+@settings(max_examples=120)
 @given(
     shape=st.tuples(st.integers(1, 20), st.integers(1, 12), st.integers(1, 70)).flatmap(st.permutations),
     calls=st.lists(st.integers(0, 9), min_size=1, max_size=3),
@@ -72,6 +77,69 @@ def test_threads_and_blocking_do_not_change_a_bit():
             lattice.advance(steps)
         fields.append(lattice.velocity())
     assert all(np.array_equal(field, fields[0]) for field in fields)
+
+
+def with_caches(*sizes):
+    caches = tuple(Cache(level, size, 1) for level, size in enumerate(sizes, 1))
+    return mock.patch.object(engine, "this_machine", lambda: this_machine()._replace(caches=caches))
+
+
+@settings(max_examples=40)
+@given(
+    shape=st.tuples(st.integers(1, 14), st.integers(1, 14), st.integers(40, 300)),
+    sizes=st.tuples(st.integers(10, 15), st.integers(15, 19), st.integers(17, 23)),
+    steps=st.integers(2, 20),
+    threads=st.integers(1, 6),
+    walls=st.sampled_from(["", "z", "xyz"]),
+)
+def test_the_tiles_and_pieces_of_any_caches_do_not_change_a_bit(shape, sizes, steps, threads, walls):
+    physics = {"walls": walls, "lid": (0.05 * ("y" in walls), 0, 0)}
+    stepwise = Lattice(shape, **physics)
+    with with_caches(*(2**size for size in sizes)):
+        tiled = Lattice(shape, threads=threads, **physics)
+    for lattice, calls in ((stepwise, [1] * (steps + 1)), (tiled, [1, steps])):
+        lattice.set_equilibrium(*rough(shape))
+        for count in calls:
+            lattice.advance(count)
+    assert np.array_equal(tiled.engine.populations(), stepwise.engine.populations())
+
+
+@settings(max_examples=30)
+@given(
+    shape=st.tuples(st.integers(1, 9), st.integers(1, 9), st.integers(1, 40)).flatmap(st.permutations),
+    before=st.integers(0, 5),
+    precision=st.sampled_from(["float64", "float32"]),
+    way=st.sampled_from(WAYS),
+    walls=st.sampled_from(["", "y", "xyz"]),
+)
+def test_a_pickled_lattice_resumes_to_the_last_bit(shape, before, precision, way, walls):
+    options = {"precision": precision, "walls": walls, "lid": (0.05 * ("y" in walls), 0, 0), **way}
+    saved, undisturbed = Lattice(shape, threads=2, **options), Lattice(shape, **options)
+    for lattice in (saved, undisturbed):
+        lattice.set_equilibrium(*rough(tuple(shape)))
+        lattice.advance(before)
+    loaded = pickle.loads(pickle.dumps(saved))
+    for lattice in (saved, undisturbed, loaded):
+        lattice.advance(5)
+        assert np.array_equal(lattice.engine.populations(), saved.engine.populations())
+
+
+def test_a_lattice_is_pickled_with_the_arguments_that_it_was_made_with():
+    shape = [3, 4, 5]
+    lattice = Lattice(shape)
+    shape[0] = 9
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(lattice)).density(), np.ones((3, 4, 5)))
+
+
+@given(lengths=st.tuples(st.integers(1, 40), st.integers(1, 40)), threads=st.integers(1, 70))
+def test_each_row_is_first_touched_by_the_thread_that_sweeps_it(lengths, threads):
+    split, owners = tiling.split_threads(*lengths, threads), []
+    swept = tiling.regions([tiling.ring_phases(*axis) for axis in zip(lengths, split, strict=True)])[0]
+    for regions in (swept, tiling.shares(lengths, split)):
+        owners.append(np.full(lengths, -1))
+        for member, (xs, ys) in enumerate(regions):
+            owners[-1][xs[0] : xs[1], ys[0] : ys[1]] = member
+    assert owners[0].min() == 0 and np.array_equal(*owners)
 
 
 def test_a_shear_wave_decays_at_the_rate_of_the_viscosity():

@@ -1,5 +1,7 @@
 """What needs a GPU or the simulator. `test_gpu.py` runs this file with each that there is."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy.sparse import coo_array
@@ -40,6 +42,8 @@ def test_the_stencil_matches_numpy(physics, options):
     lattice.set_equilibrium(*start)
     for steps in CALLS:
         lattice.advance(steps)
+    saved, lattice = lattice, pickle.loads(pickle.dumps(lattice))
+    assert np.array_equal(lattice.density(), saved.density())
     expected = Reference(1.7, **physics).evolve(*start, sum(CALLS))
     tolerance = {"float32": 1e-5, "float16": 5e-5}.get(options.get("precision"), 1e-13)
     np.testing.assert_allclose(lattice.density(), expected[..., 0], rtol=0, atol=tolerance)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from time import perf_counter
 from typing import Any
 
@@ -40,9 +40,41 @@ class Engine(ABC):
     def sync(self) -> None:  # noqa: B027
         """Waits for steps that are still in flight."""
 
+    @abstractmethod
+    def restarting(self) -> AbstractContextManager[None]:
+        """Forgets the flow. Inside, the caller writes every population of the block where `parity` says."""
+
     def fill(self, density: Array, velocity: Array) -> None:
         """Both are in the order of storage."""
-        self.write(self.field, self.setup.block.box, self.parity, density, velocity)
+        with self.restarting():
+            self.write(self.field, self.setup.block.box, self.parity, density, velocity)
+
+    def populations(self) -> Array:
+        """Returns all of the block's state as `[q, x, y, z]`, which depends on no layout."""
+        self.settle()
+        result = np.empty((self.setup.model.size, *self.setup.block.shape), self.setup.precision)
+        with self.on_host(changes=False) as field:
+            for plane, places in self._planes(result):
+                plane[:] = field[places]
+        return result
+
+    def restore(self, populations: Array) -> None:
+        """Continues from what `populations` has returned."""
+        with self.restarting(), self.on_host(changes=True) as field:
+            for plane, places in self._planes(populations):
+                field[places] = plane
+
+    def _planes(self, populations: Array) -> Iterator[tuple[Array, Array]]:
+        """Yields a view of each plane of the populations, and the places of its values in the field."""
+        planes, lines, rows = self.layout.arriving(self.setup.model, self.setup.block.box, self.parity)
+        within = lines.T[:, :, None] + rows.T[:, None, :]
+        for k, plane in enumerate(np.moveaxis(populations, np.add(self.layout.order, 1), (0, 2, 3))):
+            yield plane, within + planes[k, :, None, None]
+
+    @contextmanager
+    def on_host(self, changes: bool) -> Iterator[Array]:
+        """Lends the field as a NumPy array. `changes` says whether the caller writes to it."""
+        yield self.field
 
     def write(self, field: Any, box: Box, parity: int, density: Array, velocity: Array) -> None:
         cells = cells_of(self.setup, self.layout, box, parity)

@@ -30,6 +30,7 @@ class Lattice:
 
     With an mpi4py `comm`, `shape` and all arrays are those of this rank's block, and every call is collective.
     Reading a flow that has diverged raises DivergenceError. `advance` does not look, so that it loses no time.
+    A lattice that is pickled or copied continues exactly as the original does.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Lattice:
         gpu_block: Sequence[int] = (128, 1, 1),
         cuda_aware_mpi: bool = False,
     ) -> None:
+        arguments = {name: value for name, value in locals().items() if name != "self"}
         self.shape, self.threads = triple("cells", shape), whole("threads", threads)
         self.variant, on_gpu = one_of("variant", variant, VARIANTS), is_cuda(device)
         if one_of("precision", precision, ["float64", "float32", "float16"]) == "float16" and not on_gpu:
@@ -119,7 +121,9 @@ class Lattice:
             weakref.finalize(self, setup.comm.free)
         self.ranks = ranks
         self.window: tuple[slice, ...] = setup.block.window
-        self.global_shape = tuple(count * length for count, length in zip(ranks, self.shape, strict=True))
+        self.global_shape: tuple[int, ...] = tuple(
+            count * length for count, length in zip(ranks, self.shape, strict=True)
+        )
         self.engine: Engine
         if on_gpu:
             from perflab.kernels.stencil.gpu.engine import OnGpu
@@ -127,8 +131,37 @@ class Lattice:
             self.engine = OnGpu(setup)
         else:
             self.engine = Blocked(setup) if can_block and scheme in (None, "deep") else OnCpu(setup)
+        # These are copies, as the caller may go on to change a list that it has passed.
+        self._arguments: dict[str, Any] = arguments | {
+            "shape": self.shape,
+            "lid": lid,
+            "force": force,
+            "inner_outer_split": setup.shell,
+            "gpu_block": setup.gpu_block,
+        }
         self._filled: bool = False
         self._lock: threading.RLock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            populations = self.engine.populations() if self._filled else None
+        return {
+            "arguments": self._arguments,
+            "part": (self.global_shape, self.window),
+            "populations": populations,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Lays the lattice out anew, for the machine that it is on now."""
+        Lattice.__init__(self, **state["arguments"])
+        is_misplaced, comm = state["part"] != (self.global_shape, self.window), self.engine.setup.comm
+        if comm.allreduce(int(is_misplaced)) if comm else is_misplaced:
+            raise ValueError(
+                "a lattice must be loaded on as many ranks as saved it, and each block by its own rank"
+            )
+        if state["populations"] is not None:
+            self.engine.restore(state["populations"])
+            self._filled = True
 
     def set_equilibrium(self, density: ArrayLike, velocity: ArrayLike) -> None:
         """Takes `[x, y, z]` and `[x, y, z, 3]`, or one density and one velocity for every cell."""

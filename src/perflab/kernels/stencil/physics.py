@@ -1,7 +1,7 @@
 """The models, written once for anything with arithmetic: arrays, SIMD vectors or lines of CUDA."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,13 +11,17 @@ STENCILS = {"D3Q19": (1 / 3, 1 / 18, 1 / 36), "D3Q27": (8 / 27, 2 / 27, 1 / 54, 
 COLLISIONS = "srt", "trt"
 _MAGIC = 3 / 16  # TRT's Λ at which halfway bounce-back puts a straight wall exactly halfway
 
+Name = tuple[str, int]  # a coefficient's term, and the shell, axis or population that it is for
+Coefficient = Callable[[str, int], Any]  # fetches one by its name
+Population = Callable[[int], Any]  # fetches one by its number
+
 
 class Constants(NamedTuple):
-    even: Any  # the relaxation rate of the even moments, which sets the viscosity
-    odd: Any
-    force_x: Any
-    force_y: Any
-    force_z: Any
+    even: float  # the relaxation rate of the even moments, which sets the viscosity
+    odd: float
+    force_x: float
+    force_y: float
+    force_z: float
 
 
 @dataclass(frozen=True)
@@ -47,71 +51,97 @@ class Model:
         odd = omega if self.collision == "srt" else 1 / (_MAGIC / (1 / omega - 0.5) + 0.5)
         return Constants(omega, odd, *force)
 
-    def moments(self, populations: Sequence[Any], constants: Constants) -> list[Any]:
-        """Density, the three components of momentum with half a step of the force, and 1.5 / density."""
-        partial: dict[tuple[int, ...], Any] = dict(zip(self.velocities, populations, strict=True))
-        momentum = []
-        for force in constants[2:]:  # summing out an axis at a time lets the four sums share their additions
-            lines: dict[tuple[int, ...], list[Any]] = {}
-            for velocity, value in partial.items():
-                lines.setdefault(velocity[1:], []).append(value)
-            component = _dot([velocity[0] for velocity in partial], list(partial.values()))
-            momentum.append(component + 0.5 * force if self.forced else component)
-            partial = {rest: _total(line) for rest, line in lines.items()}
-        return [partial[()], *momentum, 1.5 / partial[()]]
+    @cached_property
+    def pairs(self) -> dict[int, list[int]]:
+        """One population of each opposite pair, grouped by its shell: the number of axes along which it moves."""
+        shells: dict[int, list[int]] = {}
+        for q in range(self.size // 2 + 1, self.size):
+            shells.setdefault(sum(map(abs, self.velocities[q])), []).append(q)
+        return shells
+
+    def coefficients(self, constants: Constants) -> dict[Name, float]:
+        """Returns the factors of `moments` and `collide` that are the same in every cell.
+
+        Their names and order depend only on the model, so compiled code can read them from a table.
+        """
+        even, odd, *force = constants
+        swapped, share = 0.5 * (odd - even), 2 / even - 1
+        found = {("kept", 0): 1 - even, ("kept", 1): 1 - even - swapped, ("swapped", 1): swapped}
+        for shell, weight in enumerate(STENCILS[self.stencil]):
+            found["isotropic", shell] = even * weight
+            found["linear", shell] = 3 * odd * weight
+            found["quadratic", shell] = even / odd / (3 * odd * weight)
+        for axis, component in enumerate(force):
+            found["half force", axis], found["isotropic force", axis] = 0.5 * component, share * component
+        for q, (velocity, weight) in enumerate(zip(self.velocities, self.weights, strict=True)):
+            along = 3 * odd * weight * sum(c * f for c, f in zip(velocity, force, strict=True))
+            found["even force", q], found["odd force", q] = share * along, (1 / odd - 0.5) * along
+        return found
+
+    def moments(self, population: Population, coefficient: Coefficient) -> list[Any]:
+        """Returns the density, the three components of momentum with half a step of the force, and 1.5 / density.
+
+        It sums along z, then y, then x. The four sums so share their additions, and few values are held at once.
+        """
+
+        def summed(leading: tuple[int, ...]) -> list[Any]:
+            """Sums the populations whose velocities begin like this: their mass, and their momentum on later axes."""
+            if len(leading) == 3:
+                return [population(self.velocities.index(leading))]
+            if (*leading, 1, 0, 0)[:3] not in self.velocities:
+                mass, *later = summed((*leading, 0))
+                return [mass, None, *later]
+            backward, forward = summed((*leading, -1)), summed((*leading, 1))
+            moving, net = _added(backward, forward), forward[0] - backward[0]
+            mass, *later = _added(moving, summed((*leading, 0)))
+            return [mass, net, *later]
+
+        density, *momentum = summed(())
+        if self.forced:
+            momentum = [j + coefficient("half force", axis) for axis, j in enumerate(momentum)]
+        return [density, *momentum, 1.5 / density]
 
     def collide(
-        self, populations: Sequence[Any], macroscopic: Sequence[Any], constants: Constants
-    ) -> list[Any]:
+        self, population: Population, moments: Sequence[Any], coefficient: Coefficient
+    ) -> Iterator[tuple[int, Any]]:
         """Relaxes towards f_eq = w (ρ - 1.5 j·u + 3 c·j (1 + 1.5 c·u)), and adds Guo's force term.
 
-        Opposite populations share the even part of both, and differ in the sign of the odd part.
+        Opposite populations share the even part of both, and differ in the sign of the odd part. Each pair is read
+        only when its turn comes, and yielded with its numbers at once, so that 16 registers are enough.
         """
-        density, *momentum, scale = macroscopic
-        two_rates, force = self.collision == "trt", constants[2:]
-        even_rate, odd_rate = constants.even, constants.odd if two_rates else constants.even
-        speed = [component * scale for component in momentum]  # 1.5 u
-        isotropic = density - momentum[0] * speed[0] - momentum[1] * speed[1] - momentum[2] * speed[2]
-        for_odd = for_even = momentum
-        if self.forced:  # the force's terms have the form of the equilibrium's, and so join the momentum
-            share = 2.0 / even_rate - 1.0
-            isotropic = isotropic - _total([(share * f) * u for f, u in zip(force, speed, strict=True)])
-            for_even = [j + share * f for j, f in zip(momentum, force, strict=True)]
-            for_odd = [j + (1.0 / odd_rate - 0.5) * f for j, f in zip(momentum, force, strict=True)]
-        if two_rates:
-            speed = [u * (even_rate * (1.0 / odd_rate)) for u in speed]
-        result, rest, swapped = list(populations), self.size // 2, 0.5 * (odd_rate - even_rate)
-        kept = 1.0 - even_rate - swapped if two_rates else 1.0 - even_rate
-        result[rest] = (1.0 - even_rate) * populations[rest] + (even_rate * self.weights[rest]) * isotropic
-        for q in range(rest + 1, self.size):
-            velocity, weight, f, opposite = (
-                self.velocities[q],
-                self.weights[q],
-                populations[q],
-                populations[-1 - q],
-            )
-            odd, quadratic = (
-                _dot(velocity, [(odd_rate * (3 * weight)) * j for j in js]) for js in (for_odd, for_even)
-            )
-            even = quadratic * _dot(velocity, speed) + (even_rate * weight) * isotropic
-            if two_rates:
-                result[q] = kept * f + (swapped * opposite + (even + odd))
-                result[-1 - q] = kept * opposite + (swapped * f + (even - odd))
-            else:
-                result[q], result[-1 - q] = kept * f + even + odd, kept * opposite + even - odd
-        return result
+        density, *momentum, scale = moments
+        pushed = momentum
+        if self.forced:  # The force's terms have the form of the equilibrium's, and so join the momentum.
+            pushed = [j + coefficient("isotropic force", axis) for axis, j in enumerate(momentum)]
+        square = momentum[0] * pushed[0] + momentum[1] * pushed[1] + momentum[2] * pushed[2]
+        isotropic, rest = density - square * scale, self.size // 2
+        yield rest, coefficient("kept", 0) * population(rest) + coefficient("isotropic", 0) * isotropic
+        kept = coefficient("kept", 1)
+        for shell, members in self.pairs.items():
+            linear, base = coefficient("linear", shell), coefficient("isotropic", shell) * isotropic
+            scaled, quadratic = [linear * j for j in momentum], coefficient("quadratic", shell) * scale
+            for q in members:
+                odd = driven = along = _dot(self.velocities[q], scaled)
+                if self.forced:
+                    odd, driven = along + coefficient("odd force", q), along + coefficient("even force", q)
+                even = driven * along * quadratic + base
+                forward, backward = population(q), population(self.size - 1 - q)
+                ahead, behind = even + odd, even - odd
+                if self.collision == "trt":
+                    swapped = coefficient("swapped", 1)
+                    ahead, behind = swapped * backward + ahead, swapped * forward + behind
+                yield q, kept * forward + ahead
+                yield self.size - 1 - q, kept * backward + behind
 
 
-def _total(terms: Sequence[Any]) -> Any:
-    """Summed as a tree, which keeps the chain of dependent additions short."""
-    half = len(terms) // 2
-    return _total(terms[:half]) + _total(terms[half:]) if half else terms[0]
+def _added(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+    """Adds two lists term by term. None stands for a term that is known to be zero."""
+    return [b if a is None else a if b is None else a + b for a, b in zip(first, second, strict=True)]
 
 
 def _dot(signs: Sequence[int], terms: Sequence[Any]) -> Any:
-    """The scalar product with a vector of -1, 0 and 1, without multiplying."""
-    added = [term for sign, term in zip(signs, terms, strict=True) if sign > 0]
-    taken = [term for sign, term in zip(signs, terms, strict=True) if sign < 0]
-    if added and taken:
-        return _total(added) - _total(taken)
-    return _total(added) if added else -_total(taken)
+    """Returns the scalar product with a vector of -1, 0 and 1, whose first entry other than 0 is 1."""
+    (_, total), *others = ((sign, term) for sign, term in zip(signs, terms, strict=True) if sign)
+    for sign, term in others:
+        total = total + term if sign > 0 else total - term
+    return total

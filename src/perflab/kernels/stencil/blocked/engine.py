@@ -1,17 +1,23 @@
 """Advances a block by passes of many steps. Of its ghost layers, each step updates one fewer."""
 
 import math
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
 from perflab.hardware.processor import this_machine
+from perflab.kernels.jit import entry_point
 from perflab.kernels.memory import Array, zeros
 from perflab.kernels.stencil.block import Box, directions
 from perflab.kernels.stencil.blocked import tiling, walls
-from perflab.kernels.stencil.blocked.row import prefetch_distance, row_kernel
+from perflab.kernels.stencil.blocked.addresses import describe_rows
+from perflab.kernels.stencil.blocked.jobs import new_queues
 from perflab.kernels.stencil.blocked.storage import Storage
-from perflab.kernels.stencil.blocked.sweep import Rows, sweep
+from perflab.kernels.stencil.blocked.sweep import sweep
+from perflab.kernels.stencil.blocked.touch import fill_at_rest
 from perflab.kernels.stencil.engine import Engine
 from perflab.kernels.stencil.exchange import Exchange
 from perflab.kernels.stencil.links import border, received
@@ -25,29 +31,21 @@ class Blocked(Engine):
         super().__init__(setup)
         self._storage = storage = Storage(setup)
         self.require_memory(storage.bytes_needed)
-        model, order, lanes = setup.model, storage.order, storage.lanes
         self.layout, self.field = storage.layout, zeros((storage.size,), setup.precision)
-        self._constants = np.array(
-            [*setup.constants[:2], *(setup.constants[2 + axis] for axis in order)], setup.precision
-        )
-        self._rows = Rows(
-            nx=storage.nx,
-            ny=storage.ny,
-            vectors=storage.vectors * model.size,
-            even=row_kernel(model, setup.precision, lanes, odd=False).address,
-            odd=row_kernel(model, setup.precision, lanes, odd=True).address,
-            field=self.field.ctypes.data,
-            constants=self._constants.ctypes.data,
-            length=storage.vectors,
-            long_lanes=(storage.nz - 1) % lanes + 1,
-            short=int(1.5 * storage.vectors <= prefetch_distance(model)),
-        )
-        self._walls = walls.find_walls(setup, self.layout, storage.updated)
-        self._can_overlap = storage.thinnest >= 4 and not storage.cut[order[2]]
+        self._rows = describe_rows(setup, storage, self.field)
+        self._walls = walls.find_walls(setup, storage)
+        self._can_overlap = storage.thinnest >= 4 and not storage.cut[storage.order[2]]
         self._split, self._tiles = self._choose_tiles()
         self._age = self._opening = 0  # steps since the last exchange, and the parity of the first of them
         self._regions: dict[tuple[int, bool], list[Array]] = {}
         self._ghosts: list[Box] = []
+        self._is_touched = False
+        self._queues = new_queues(math.prod(parts + 2 for parts in self._split))
+        # A single step has nothing to reuse, and runs through the memory in order.
+        self._flat = self._tiles._replace(band=storage.ny, planes=1, rows=storage.ny, pieces=1)
+        fixed = self.field, self._rows, self._walls
+        code = entry_point(sweep, *fixed, self._phases(0, False)[0], self._queues, self._tiles, 1, 0)
+        self._kernel = partial(code, *fixed)
         self._exchange = self._plan_exchange()
 
     def _choose_tiles(self) -> tuple[tuple[int, int], tiling.Tiles]:
@@ -56,11 +54,10 @@ class Blocked(Engine):
             storage.cut[axis] and self._can_overlap and setup.strategy in OVERLAPPING for axis in outer
         ]
         nx, ny = (setup.block.shape[axis] - 2 * inner for axis, inner in zip(outer, shrinks, strict=True))
-        split, sharers = (
-            tiling.split_threads(nx, ny, setup.threads),
-            setup.threads * math.prod(setup.block.ranks),
-        )
-        tiles = tiling.choose_tiles(this_machine(), storage.itemsize * storage.row_size, sharers)
+        machine, vector_bytes = this_machine(), storage.lanes * storage.itemsize * setup.model.size
+        team = tiling.team_size(machine, storage.size * storage.itemsize, setup.threads)
+        split, sharers = tiling.split_threads(nx, ny, team), team * math.prod(setup.block.ranks)
+        tiles = tiling.choose_tiles(machine, storage.vectors, vector_bytes, sharers)
         limits = [
             tiling.deepest(n, parts)
             for n, parts, inner in zip((nx, ny), split, shrinks, strict=True)
@@ -83,21 +80,29 @@ class Blocked(Engine):
         )
         return Exchange(self.setup, sends, receives, direct=in_place)
 
-    def fill(self, density: Array, velocity: Array) -> None:
+    @contextmanager
+    def restarting(self) -> Iterator[None]:
         storage = self._storage
         self.parity, self._age = 0, storage.period if storage.halo else 0
-        if (
-            storage.nz % storage.lanes or storage.halo
-        ):  # spare and ghost cells are updated too, and must hold numbers
-            vectors = self.field.reshape(-1, storage.vectors, self.setup.model.size, storage.lanes)
-            vectors[:, 0 if storage.halo else -1 :] = np.repeat(
-                self.setup.model.weights, storage.lanes
-            ).reshape(-1, storage.lanes)
-        super().fill(density, velocity)
-        self._move(self.setup.block.box, 0, pushed=True, deposit=False)
+        if storage.nz % storage.lanes or storage.halo or not self._is_touched:
+            # Each thread touches its own rows first. Spare and ghost cells are updated too, and must hold numbers.
+            weights = np.array(self.setup.model.weights, self.setup.precision)
+            shares = tiling.shares((storage.nx, storage.ny), self._split)
+            run_on(
+                self.setup.threads,
+                fill_at_rest,
+                self.field,
+                weights,
+                shares,
+                storage.plane_size,
+                storage.stride,
+            )
+            self._is_touched = True
+        yield
+        self._move(self.setup.block.box, 0, to_field=False)
 
     def settle(self) -> None:
-        self._move(self.setup.block.box, self.parity, pushed=True, deposit=True)
+        self._move(self.setup.block.box, self.parity, to_field=True)
 
     def advance(self, steps: int) -> None:
         while steps:
@@ -108,8 +113,11 @@ class Blocked(Engine):
             first, *others = self._phases(self._age + self._opening if self._storage.halo else 0, overlapping)
             if overlapping:
                 self._sweep_beside_exchange(first, depth)
-            for phase in others if overlapping else (first, *others):
-                self._sweep(phase, depth)
+            else:
+                self._sweep(first, depth)
+            if overlapping or depth > 1:  # Otherwise the wedges are empty.
+                for phase in others:
+                    self._sweep(phase, depth)
             steps, self._age, self.parity = steps - depth, self._age + depth, (self.parity + depth) % 2
 
     def _renew_ghosts(self) -> bool:
@@ -119,7 +127,7 @@ class Blocked(Engine):
             return False
         overlapping = self._can_overlap and self.strategy in OVERLAPPING
         with self.waiting():
-            self._move(self.setup.block.box, 0, pushed=False, deposit=True)
+            self._move(self.setup.block.box, 0, to_field=True)
             self._exchange.start(self.field, self.setup.threads)
             if not overlapping:
                 self._receive(self.setup.threads)
@@ -128,7 +136,7 @@ class Blocked(Engine):
     def _receive(self, team: int) -> None:
         self._exchange.finish(self.field, team)
         for box in self._ghosts:
-            self._move(box, 0, pushed=False, deposit=False)
+            self._move(box, 0, to_field=False)
 
     def _sweep_beside_exchange(self, regions: Array, depth: int) -> None:
         with ThreadPoolExecutor(1) as helper:
@@ -141,11 +149,12 @@ class Blocked(Engine):
                     self._receive(self.setup.threads)
 
     def _sweep(self, regions: Array, depth: int) -> None:
+        tiles = self._tiles if depth > 1 else self._flat
         with region("kernel"):
-            tiles = self._tiles._replace(depth=depth)
-            run_on(
-                self.setup.threads, sweep, self.field, self._rows, self._walls, regions, tiles, self.parity
-            )
+            if len(regions) == 1:  # It starts no team.
+                self._kernel(regions, self._queues, tiles, depth, self.parity)
+            else:
+                run_on(self.setup.threads, self._kernel, regions, self._queues, tiles, depth, self.parity)
 
     def _phases(self, spent: int, overlapping: bool) -> list[Array]:
         """`spent` ghost layers are out of date. With `overlapping`, the first phase needs none."""
@@ -167,10 +176,10 @@ class Blocked(Engine):
         )
         return tiling.line_phases(whole, parts, inner if overlapping else None)
 
-    def _move(self, box: Box, parity: int, pushed: bool, deposit: bool) -> None:
+    def _move(self, box: Box, parity: int, to_field: bool) -> None:
         if len(self._walls.values):
             rows = [
                 [self.layout.pads[axis] + end for end in (box[axis].start, box[axis].stop)]
                 for axis in self.layout.order[:2]
             ]
-            walls.move(self.field, self._walls, np.transpose(rows).copy(), parity, pushed, deposit)
+            walls.move(self.field, self._walls, np.transpose(rows).copy(), parity, to_field)

@@ -1,135 +1,180 @@
-"""One time step of one row of cells, in explicit SIMD.
+"""One time step of a piece of a row of cells, in explicit SIMD.
 
-The field is `f[x, y, i, q, lane]`. A row runs along z and is cut into one stretch per lane, so that a
-cell's z-neighbour is in the same lane of the next vector. If the lanes do not divide the row, the later
-stretches are a cell short, and their last slot holds a spare cell that never meets a real one.
+The field is `f[x, y, q, i, lane]`, so no cache line holds two populations. A row runs along z and is cut into one
+stretch per lane, so that a cell's z-neighbour is in the same lane of the next vector. If the lanes do not divide the
+row, the later stretches are a cell short, and their last slot holds a spare cell that never meets a real one.
 
 Streaming is in place, by the AA pattern (Bailey et al., ICPP 2009). An even step reads a cell's own slots;
 an odd step reads the slots of its neighbours that point at it. Both write each result where the opposite
 population came from, so every slot belongs to exactly one cell in a step.
+
+Populations that differ only in their velocity along z form a column, and come from one row. So nine bases and three
+offsets give every address of either stencil, at either parity and for a row of any length.
 """
 
 import functools
+import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from perflab.kernels.intrinsics import I64, Vector, emit_prefetch, real
+from perflab.kernels.intrinsics import I8, I32, I64, Vector, emit_prefetch, real
 from perflab.kernels.jit import native
-from perflab.kernels.stencil.physics import Constants, Model
+from perflab.kernels.memory import CACHE_LINE
+from perflab.kernels.stencil.coefficients import coefficient_names, coefficient_reader
+from perflab.kernels.stencil.physics import Model
 
-_AHEAD = 270  # slots that are being prefetched: measured best for both stencils
+SIDES = -1, 0, 1
+COLUMNS = tuple(itertools.product(SIDES, SIDES))  # velocities along x and y
 
 
-def prefetch_distance(model: Model) -> int:
-    """In vectors. A row that is shorter prefetches all of the row `ahead`."""
-    return _AHEAD // model.size
+class Shared(NamedTuple):
+    """What all rows of a lattice have in common."""
+
+    coefficients: Any  # their address
+    length: Any  # vectors in a row
+    short_lanes: Any  # the address of a mask of the lanes that have a spare cell, or 0 if none has
+    # These are the offsets at which an odd step's populations cross to another stretch, on their way down and up z.
+    down_seam: Any
+    down_spare: Any
+    up_seam: Any
+    up_spare: Any
+
+
+class Job(NamedTuple):
+    """A piece of a row at one step. The first three are addresses within the tables of `Rows`."""
+
+    plane: Any
+    line: Any
+    vector: Any  # the first one
+    count: Any  # of vectors
+    crosses: Any  # whether the step is odd and the piece holds an end of the row
 
 
 @functools.cache
-def row_kernel(model: Model, precision: str, lanes: int, odd: bool) -> Any:
-    """Updates the row `here`, and prefetches into the row `ahead`.
-
-    Its arguments: the addresses of the field and of the Constants, the vectors in a row, the lanes that have no
-    spare cell, `here` and `ahead`. A row is six offsets in vectors: of its three planes, then of its three rows
-    within a plane.
-    """
-    name = f"{'odd' if odd else 'even'}_row_{model}_{precision}_{lanes}"
+def row_kernel(model: Model, precision: str, lanes: int) -> Any:
+    """Does one job, and prefetches the slots of another. It takes the addresses of a `Shared` and of the two jobs."""
     return native(
-        name, lambda builder, values: _RowEmitter(builder, values, model, precision, lanes, odd).emit()
+        f"row_{model}_{precision}_{lanes}",
+        lambda builder, values: _RowEmitter(builder, values, model, precision, lanes).emit(),
     )
 
 
 class _RowEmitter:
-    def __init__(
-        self, builder: Any, values: Iterator[Any], model: Model, precision: str, lanes: int, odd: bool
-    ) -> None:
-        self.b, self.model, self.odd = builder, model, odd
-        vector, self.alignment = ir.VectorType(real(precision), lanes), lanes * np.dtype(precision).itemsize
-        self.origin = builder.inttoptr(next(values), vector.as_pointer())
-        constants = builder.inttoptr(next(values), vector.element.as_pointer())
-        self.constants = Constants(*Vector.broadcast(builder, constants, len(Constants._fields), lanes))
-        self.length, long_lanes = next(values), next(values)
-        self.last = builder.sub(self.length, I64(1))
-        self.long = Vector.of(
-            builder, [builder.icmp_signed("<", I64(lane), long_lanes) for lane in range(lanes)]
-        )
-        self.here, self.ahead = ([next(values) for _ in range(6)] for _ in range(2))
-        self.carried = [cgutils.alloca_once(builder, vector) for _ in range(5)]
+    def __init__(self, builder: Any, values: Iterator[Any], model: Model, precision: str, lanes: int) -> None:
+        self.b, self.model, self.lanes = builder, model, lanes
+        self.vector, self.width = ir.VectorType(real(precision), lanes), lanes * np.dtype(precision).itemsize
+        self.shared = Shared(*self.integers(next(values), len(Shared._fields)))
+        self.job, self.ahead = (Job(*self.integers(next(values), len(Job._fields))) for _ in range(2))
+        self.bases, self.bases_ahead = self.columns(self.job), self.columns(self.ahead)
+        self.read = coefficient_reader(builder, self.shared.coefficients, model, precision, lanes)
+        # Vectors of 512 bits come with 32 registers, which leaves room for all coefficients but the force's.
+        held = coefficient_names(model) if self.width == CACHE_LINE else []
+        self.held = {name: self.read(*name) for name in held if "force" not in name[0]}
+        self.carried = [cgutils.alloca_once(builder, self.vector) for _ in range(5)]
 
-    def slot(self, row: Any, i: Any, q: int, shifted: bool = True) -> Any:
-        """Slot q of vector i, in the neighbouring row that q points to."""
-        dx, dy, _ = self.model.velocities[q] if shifted else (0, 0, 0)
-        start = self.b.gep(self.origin, [self.b.add(row[1 + dx], row[4 + dy])])
-        return self.b.gep(self.b.gep(start, [self.b.mul(i, I64(self.model.size))]), [I64(q)])
+    def coefficient(self, term: str, index: int) -> Any:
+        return self.held.get((term, index)) or self.read(term, index)
+
+    def integers(self, address: Any, count: int) -> list[Any]:
+        first = self.b.inttoptr(address, I64.as_pointer())
+        return [self.b.load(self.b.gep(first, [I64(k)])) for k in range(count)]
+
+    def columns(self, job: Job) -> dict[tuple[int, ...], Any]:
+        planes, lines = self.integers(job.plane, len(SIDES)), self.integers(job.line, len(COLUMNS))
+        return {
+            column: self.b.inttoptr(self.b.add(planes[1 + column[0]], line), I8.as_pointer())
+            for column, line in zip(COLUMNS, lines, strict=True)
+        }
+
+    def slot(self, base: Any, offset: Any) -> Any:
+        return self.b.bitcast(self.b.gep(base, [offset]), self.vector.as_pointer())
+
+    def sources(self, job: Job, bases: dict[tuple[int, ...], Any], i: Any) -> list[Any]:
+        """Returns where each population of the job's vector i comes from."""
+        offsets = self.integers(self.b.add(job.vector, self.b.mul(i, I64(8 * len(SIDES)))), len(SIDES))
+        return [self.slot(bases[c[:2]], offsets[1 + c[2]]) for c in self.model.velocities]
 
     def load(self, slot: Any) -> Vector:
-        return Vector(self.b, self.b.load(slot, align=self.alignment))
+        return Vector(self.b, self.b.load(slot, align=self.width))
 
     def store(self, slot: Any, vector: Vector) -> None:
-        self.b.store(vector.value, slot, align=self.alignment)
-
-    def sources(self, i: Any) -> list[Any]:
-        """Where each population of vector i comes from."""
-        b = self.b
-        if not self.odd:
-            return [self.slot(self.here, i, q, shifted=False) for q in range(self.model.size)]
-        before = b.select(b.icmp_signed("==", i, I64(0)), self.last, b.sub(i, I64(1)))
-        after = b.select(b.icmp_signed("==", i, self.last), I64(0), b.add(i, I64(1)))
-        return [
-            self.slot(self.here, (before, i, after)[1 + self.model.velocities[q][2]], q)
-            for q in reversed(range(self.model.size))
-        ]
+        self.b.store(vector.value, slot, align=self.width)
 
     def join_stretches(self, undo: bool) -> None:
         """Permutes the ends of the row so that wrapping round within a lane reaches the next stretch."""
-        b = self.b
-        before_last = b.select(b.icmp_signed(">", self.last, I64(0)), b.sub(self.last, I64(1)), I64(0))
-        for q, (_, _, dz) in enumerate(self.model.velocities):
-            if not dz:
-                continue
-            ends = (I64(0), self.last) if dz > 0 else (self.last, before_last)
-            seam, spare = (self.slot(self.here, i, q) for i in ends)
-            at_seam, at_spare = self.load(seam), self.load(spare)
-            rotate_first = (dz > 0) != undo
-            if rotate_first:
-                at_seam = at_seam.rotated(1)
-            at_seam, at_spare = self.long.choose(at_seam, at_spare), self.long.choose(at_spare, at_seam)
-            self.store(spare, at_spare)
-            self.store(seam, at_seam if rotate_first else at_seam.rotated(-1))  # last: it may be `spare` too
+        b, shared = self.b, self.shared
+        ends = {-1: (shared.down_seam, shared.down_spare), 1: (shared.up_seam, shared.up_spare)}
+        crossing = [
+            (self.bases[c[:2]], *ends[c[2]], (c[2] < 0) != undo) for c in self.model.velocities if c[2]
+        ]
+        is_full = b.icmp_signed("==", shared.short_lanes, I64(0))
+        with b.if_then(b.icmp_signed("!=", self.job.crosses, I64(0))), b.if_else(is_full) as (full, ragged):
+            with full:
+                for base, offset, _, forwards in crossing:
+                    seam = self.slot(base, offset)
+                    self.store(seam, self.load(seam).rotated(1 if forwards else -1))
+            with ragged:
+                short = self.load(b.inttoptr(shared.short_lanes, self.vector.as_pointer()))
+                for base, *offsets, forwards in crossing:
+                    seam, spare = (self.slot(base, offset) for offset in offsets)
+                    at_seam, at_spare = self.load(seam), self.load(spare)
+                    if forwards:
+                        at_seam = at_seam.rotated(1)
+                    at_seam, at_spare = self.exchanged(at_seam, at_spare, short)
+                    self.store(spare, at_spare)
+                    # This store comes last, because in a row of one vector the seam is the spare too.
+                    self.store(seam, at_seam if forwards else at_seam.rotated(-1))
+
+    def exchanged(self, first: Vector, second: Vector, mask: Vector) -> list[Vector]:
+        """Exchanges the bits that are set in the mask. A select would become a masked store, slow on AMD's AVX2."""
+        b, words = self.b, ir.VectorType(I32, self.width // 4)
+        one, other, chosen = (b.bitcast(vector.value, words) for vector in (first, second, mask))
+        difference = b.and_(b.xor(one, other), chosen)
+        return [Vector(b, b.bitcast(b.xor(bits, difference), self.vector)) for bits in (one, other)]
 
     def carry_moments(self, i: Any) -> None:
-        moments = self.model.moments([self.load(source) for source in self.sources(i)], self.constants)
+        sources = self.sources(self.job, self.bases, i)
+        moments = self.model.moments(lambda q: self.load(sources[q]), self.coefficient)
         for place, moment in zip(self.carried, moments, strict=True):
             self.b.store(moment.value, place)
 
-    def update(self, i: Any, prefetch: tuple[Any, Any], is_last: bool = False) -> None:
-        """Relaxes vector i while the moments of the next, a long chain with a division, are under way."""
-        macroscopic = [Vector(self.b, self.b.load(place)) for place in self.carried]
-        if not is_last:
-            self.carry_moments(self.b.add(i, I64(1)))
-        for q in range(self.model.size):
-            emit_prefetch(self.b, self.slot(*prefetch, q))
-        sources = self.sources(i)
-        relaxed = self.model.collide([self.load(source) for source in sources], macroscopic, self.constants)
-        for source, opposite in zip(sources, reversed(relaxed), strict=True):
-            self.store(source, opposite)
+    def prefetch(self, i: Any, has_next: Any) -> None:
+        """Asks for each cache line of the job ahead once. A piece that starts within a line ends in one more."""
+        b = self.b
+        starts_line = b.icmp_signed("==", b.and_(i, I64(CACHE_LINE // self.width - 1)), I64(0))
+        is_piece = b.icmp_signed("<", self.job.count, self.shared.length)
+        with b.if_then(b.or_(starts_line, b.and_(is_piece, b.not_(has_next)))):
+            for slot in self.sources(self.ahead, self.bases_ahead, i):
+                emit_prefetch(self.b, slot)
+
+    def relax(self, i: Any, moments: list[Vector]) -> None:
+        sources = self.sources(self.job, self.bases, i)
+        for q, relaxed in self.model.collide(lambda q: self.load(sources[q]), moments, self.coefficient):
+            self.store(sources[-1 - q], relaxed)
 
     def emit(self) -> None:
+        """Relaxes each vector while the moments of the next, a long chain with a division, are under way."""
         b = self.b
-        farthest = I64(prefetch_distance(self.model))
-        distance = b.select(b.icmp_signed("<", self.length, farthest), self.length, farthest)
-        turn = b.sub(self.length, distance)  # from here on, prefetches fall in the row ahead
-        if self.odd:
-            self.join_stretches(undo=False)
+        self.join_stretches(undo=False)
         self.carry_moments(I64(0))
-        with cgutils.for_range(b, turn) as loop:
-            self.update(loop.index, (self.here, b.add(loop.index, distance)))
-        with cgutils.for_range(b, self.last, start=turn) as loop:
-            self.update(loop.index, (self.ahead, b.sub(loop.index, turn)))
-        self.update(self.last, (self.ahead, b.sub(self.last, turn)), is_last=True)
-        if self.odd:
-            self.join_stretches(undo=True)
+        # A job is never empty. If the loop began with a test, LLVM would sink half of those sums past it, and spill.
+        entry, loop, done = b.block, b.append_basic_block("vector"), b.append_basic_block("done")
+        b.branch(loop)
+        b.position_at_end(loop)
+        i = b.phi(I64)
+        following = b.add(i, I64(1))
+        has_next = b.icmp_signed("<", following, self.job.count)
+        moments = [Vector(b, b.load(place)) for place in self.carried]
+        with b.if_then(has_next):
+            self.carry_moments(following)
+        self.prefetch(i, has_next)
+        self.relax(i, moments)
+        i.add_incoming(I64(0), entry)
+        i.add_incoming(following, b.block)
+        b.cbranch(has_next, loop, done)
+        b.position_at_end(done)
+        self.join_stretches(undo=True)

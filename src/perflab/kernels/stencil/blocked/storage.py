@@ -11,18 +11,29 @@ import numpy as np
 
 from perflab.kernels.arguments import Unsuitable
 from perflab.kernels.jit import vector_bits
+from perflab.kernels.memory import CACHE_LINE
 from perflab.kernels.stencil.block import Box, Triple
 from perflab.kernels.stencil.exchange import Message, as_runs
 from perflab.kernels.stencil.layout import Layout, wrapped
 from perflab.kernels.stencil.setup import Setup
 
 _SHORT_ROW = 4  # vectors: below this, the ends of a row cost more than its inside
+_PAGE = 4096
 _NEVER = 2**62
 
 
 def _usual_period(length: int) -> int:
     """Updating the halo costs period / length, and a pass over the memory about 1 / period."""
     return max(1, min(length // 2 * 2, 2 * round(math.sqrt(length) / 2)))
+
+
+def _padded(size: int) -> int:
+    """Returns the bytes from one population of a row to the next, in whole cache lines.
+
+    The sets of an L1 cache repeat every page, so a multiple of half a page would put all populations in two sets.
+    """
+    size += -size % CACHE_LINE
+    return size if size % (_PAGE // 2) else size + CACHE_LINE
 
 
 class Storage:
@@ -49,21 +60,27 @@ class Storage:
         self.order = self._choose_order()
         self.nx, self.ny, self.nz = (self.stored[axis] for axis in self.order)
         self.vectors = -(-self.nz // self.lanes)  # in a row, of one population
-        self.row_size = self.vectors * setup.model.size * self.lanes
-        self.size = self.nx * self.ny * self.row_size
+        self.stride = _padded(self.vectors * self.lanes * self.itemsize) // self.itemsize
+        self.row_size = self.stride * setup.model.size
+        # An odd number of rows spreads the planes over the sets of the caches.
+        self.plane_size = (self.ny | 1) * self.row_size
+        self.size = self.nx * self.plane_size
 
     def _choose_order(self) -> Triple:
-        """The model is symmetric, so any axis can be the row: the shortest that fills vectors well, and has no halo.
+        """Returns the axes from the slowest to that of the rows. The model is symmetric, so any order will do.
 
-        Short rows let more of them fit in cache. An axis with a halo comes first, as its layers then are contiguous;
-        otherwise the longest, for threads to divide.
+        Rows should fill a few vectors and have no halo, and short ones let more fit in cache. Of the axes that are
+        nearly the shortest, the one that wastes the least wins, where starting a row counts as one more vector. An
+        axis with a halo comes first, as its layers then are contiguous. Otherwise the longest does, for threads to
+        divide.
         """
-        shape, cut = self._setup.block.shape, self.cut
-        long_enough = [axis for axis in (2, 1, 0) if shape[axis] >= _SHORT_ROW * self.lanes]
-        row = (
-            min(long_enough, key=lambda a: (cut[a], shape[a]))
-            if long_enough
-            else max((2, 1, 0), key=shape.__getitem__)
+        shape, cut, lanes = self._setup.block.shape, self.cut, self.lanes
+        axes = [axis for axis in (2, 1, 0) if shape[axis] >= _SHORT_ROW * lanes]
+        axes = [axis for axis in axes if not cut[axis]] or axes or [max((2, 1, 0), key=shape.__getitem__)]
+        shortest = min(shape[axis] for axis in axes)
+        row = min(
+            (axis for axis in axes if shape[axis] <= 1.5 * shortest),
+            key=lambda axis: (math.ceil(shape[axis] / lanes) + 1) / shape[axis],
         )
         first, second = sorted({0, 1, 2} - {row}, key=lambda axis: (not cut[axis], -shape[axis]))
         return first, second, row
@@ -76,14 +93,14 @@ class Storage:
 
     @cached_property
     def layout(self) -> Layout:
-        """`f[x, y, i, q, lane]`: see `row`."""
+        """`f[x, y, q, i, lane]`: see `row`."""
         model, stretches = self._setup.model, np.array_split(np.arange(self.nz), self.lanes)
         row = np.concatenate(
-            [np.arange(len(cells)) * model.size * self.lanes + lane for lane, cells in enumerate(stretches)]
+            [np.arange(len(cells)) * self.lanes + lane for lane, cells in enumerate(stretches)]
         )
-        offsets = np.arange(self.nx) * self.ny * self.row_size, np.arange(self.ny) * self.row_size, row
+        offsets = np.arange(self.nx) * self.plane_size, np.arange(self.ny) * self.row_size, row
         slots = [
-            model.velocities.index(tuple(c[axis] for axis in self.order)) * self.lanes
+            model.velocities.index(tuple(c[axis] for axis in self.order)) * self.stride
             for c in model.velocities
         ]
         by_axis = [wrapped(offsets[self.order.index(axis)]) for axis in range(3)]

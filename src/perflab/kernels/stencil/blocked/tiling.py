@@ -14,6 +14,7 @@ from perflab.hardware.machine import Machine
 from perflab.kernels.memory import Array
 
 MAX_DEPTH = 48  # by then the traffic to memory is too small to matter
+MAX_AHEAD = 15  # one less than a power of two, which is the length of a queue of jobs
 # Along one axis, a region at step t is [low + t * low_slope, high + t * high_slope).
 Span = tuple[int, int, int, int]
 
@@ -21,20 +22,40 @@ Span = tuple[int, int, int, int]
 class Tiles(NamedTuple):
     depth: int  # steps in one pass over the memory
     band: int  # rows of y whose wavefront stays in the last-level cache for all of these steps
-    planes: int  # planes × rows × steps: a block whose wavefront stays in L2
+    planes: int  # planes × rows × steps, of one piece of each row: a tile whose wavefront stays in L2
     rows: int
     steps: int
+    pieces: int  # of a row
+    ahead: int  # jobs between the prefetch of a piece and its update
 
 
-def choose_tiles(machine: Machine, row_bytes: int, threads: int) -> Tiles:
-    """A wavefront is about as many planes thick as it has steps, so its steps times its rows must fit a cache."""
-    private, shared = machine.cache(2), machine.cache(3)
+def choose_tiles(machine: Machine, vectors: int, vector_bytes: int, threads: int) -> Tiles:
+    """Sizes the tiles for rows of so many vectors, each of which takes `vector_bytes` for all its populations.
+
+    L1 holds the piece that is being updated, and those that are being prefetched. In the other caches, a wavefront is
+    about as many planes thick as it has steps, so its steps times its rows must fit, beside what comes and goes.
+    """
+    first, private, shared = (machine.cache(level) for level in (1, 2, 3))
+    row_bytes = vectors * vector_bytes
+    pieces = max(1, min(round(2 * row_bytes / first.size), vectors // 3))
     share = max(private.size, shared.size // min(threads, shared.cores))
-    outer = max(4, math.isqrt(share * 3 // 8 // row_bytes))  # the rest is on its way in or out
-    inner = max(2, math.isqrt(private.size * 2 // 3 // row_bytes))
+    outer = max(4, math.isqrt(share * 3 // 8 // row_bytes))
+    inner = max(2, math.isqrt(private.size * 2 // 3 * pieces // row_bytes))
     return Tiles(
-        depth=min(outer * 3 // 2, MAX_DEPTH), band=outer * 2 // 3, planes=2 * inner, rows=inner, steps=inner
+        depth=min(outer * 3 // 2, MAX_DEPTH),
+        band=outer * 2 // 3,
+        planes=2 * inner,
+        rows=inner,
+        # The cuts move with each step, and must stay clear of the row's last two vectors, which both meet its first.
+        steps=inner if pieces == 1 else min(inner, vectors // pieces - 1),
+        pieces=pieces,
+        ahead=max(1, min(first.size // 3 * pieces // row_bytes, MAX_AHEAD)),
     )
+
+
+def team_size(machine: Machine, field_bytes: int, threads: int) -> int:
+    """Returns how many of the threads get work. A share that fits in L1 is done sooner than it is handed over."""
+    return max(1, min(threads, field_bytes // machine.cache(1).size))
 
 
 def split_threads(nx: int, ny: int, threads: int) -> tuple[int, int]:
@@ -78,3 +99,9 @@ def line_phases(whole: Span, parts: int, inner: Span | None = None) -> list[list
 def regions(axes: Sequence[list[list[Span]]]) -> list[Array]:
     """For each phase, `[region, axis]` spans. The regions of one phase are independent of each other."""
     return [np.array(list(itertools.product(*phase)), np.int64) for phase in itertools.product(*axes)]
+
+
+def shares(lengths: tuple[int, int], split: tuple[int, int]) -> Array:
+    """Returns regions that cover all rows, and lie in the order and about the place of those of the first phase."""
+    axes = zip(lengths, split, strict=True)
+    return regions([line_phases((0, length, 0, 0), parts) for length, parts in axes])[0]

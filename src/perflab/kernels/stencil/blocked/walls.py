@@ -1,8 +1,8 @@
 """Halfway bounce-back for rows that stream as if the box were periodic.
 
 What a cell sends into a wall, it gets back a step later. The slot through which that passes is another in an even
-and an odd step, but in both it is the row's own. So the value is collected from it after the row's update, and
-deposited before the next. No row touches another's values, and temporal blocking stays legal.
+and an odd step, but in both it is the cell's own. So the value is collected from it after the cell's update, and
+deposited before the next. No cell touches another's values, and temporal blocking stays legal.
 """
 
 import itertools
@@ -11,57 +11,58 @@ from typing import NamedTuple
 import numpy as np
 
 from perflab.kernels.intrinsics import prefetch
-from perflab.kernels.jit import borrowing
-from perflab.kernels.memory import Array
-from perflab.kernels.stencil.block import Box
+from perflab.kernels.jit import borrowing, inlined
+from perflab.kernels.memory import Array, zeros
+from perflab.kernels.stencil.blocked.storage import Storage
 from perflab.kernels.stencil.layout import Layout
 from perflab.kernels.stencil.links import wall_links
 from perflab.kernels.stencil.setup import Setup
 
 
 class Walls(NamedTuple):
-    """Rows of one kind have the same links, at the same distance from their start."""
+    """Rows of one kind have the same links, at the same distance from their start, in the order of their vectors."""
 
     planes: Array  # [x]: its kind, where it starts in the field, and where its values start
-    lines: Array  # [kind of plane, y]: the same within the plane, after the first and the end of its links
+    lines: Array  # [kind of plane, y]: the same for a row within the plane
+    firsts: Array  # [kind of row, vector]: the first link of that vector or a later one
     places: Array  # [parity, link]
     pushes: Array  # [link]: what a moving wall adds
-    values: Array
+    values: Array  # what comes back from the walls
 
 
-def find_walls(setup: Setup, layout: Layout, cells: Box) -> Walls:
-    """`cells` are those that are ever updated."""
+def find_walls(setup: Setup, storage: Storage) -> Walls:
+    layout, cells = storage.layout, storage.updated
     outer = layout.order[:2]
-    planes, lines = (_kinds(setup, layout, axis, cells[axis]) for axis in outer)
-    places, pushes, spans = (
-        [np.empty((2, 0), np.int64)],
-        [np.empty(0)],
-        np.zeros((len(planes[0]), len(lines[0]), 2), np.int64),
-    )
-    for (plane, x), (line, y) in itertools.product(enumerate(planes[0]), enumerate(lines[0])):
+    (xs, plane_kinds), (ys, line_kinds) = (_kinds(setup, layout, axis, cells[axis]) for axis in outer)
+    places: list[Array] = [np.empty((2, 0), np.int64)]
+    pushes: list[Array] = [np.empty(0)]
+    firsts = np.zeros((len(xs) * len(ys), storage.vectors + 1), np.int64)
+    for kind, (x, y) in enumerate(itertools.product(xs, ys)):
         if x not in cells[outer[0]] or y not in cells[outer[1]]:
             continue
         row = tuple(
             {outer[0]: range(x, x + 1), outer[1]: range(y, y + 1)}.get(axis, cells[axis]) for axis in range(3)
         )
-        links, first = wall_links(setup, layout, row), sum(map(len, pushes))
-        places.append(
-            links.places - layout.along(outer[0], row[outer[0]]) - layout.along(outer[1], row[outer[1]])
-        )
-        pushes.append(links.pushes)
-        spans[plane, line] = first, first + len(links.pushes)
-    spans = spans[:, lines[1]]
-    counts = spans[..., 1] - spans[..., 0]
+        links = wall_links(setup, layout, row)
+        relative = links.places - sum(int(layout.along(axis, row[axis])[0]) for axis in outer)
+        vectors = relative[0] % storage.stride // storage.lanes
+        order = np.argsort(vectors, kind="stable")
+        firsts[kind] = sum(map(len, pushes)) + np.searchsorted(vectors[order], np.arange(storage.vectors + 1))
+        places.append(relative[:, order])
+        pushes.append(links.pushes[order])
+    row_kinds = np.add.outer(np.arange(len(xs)) * len(ys), line_kinds)
+    counts = (firsts[:, -1] - firsts[:, 0])[row_kinds]
     starts = [layout.offsets[axis][1:-1] for axis in outer]
-    sizes = counts.sum(axis=1)[planes[1]]
+    sizes = counts.sum(axis=1)[plane_kinds]
     return Walls(
-        planes=np.stack([planes[1], starts[0], np.cumsum(sizes) - sizes], axis=-1),
+        planes=np.stack([plane_kinds, starts[0], np.cumsum(sizes) - sizes], axis=-1),
         lines=np.dstack(
-            [spans, np.broadcast_to(starts[1], counts.shape), np.cumsum(counts, axis=1) - counts]
+            [row_kinds, np.broadcast_to(starts[1], counts.shape), np.cumsum(counts, axis=1) - counts]
         ).copy(),
-        places=np.concatenate(places, axis=1),
+        firsts=firsts,
+        places=np.ascontiguousarray(np.concatenate(places, axis=1)),
         pushes=np.concatenate(pushes).astype(setup.precision),
-        values=np.zeros(sizes.sum(), setup.precision),
+        values=zeros((int(sizes.sum()),), setup.precision),
     )
 
 
@@ -80,49 +81,65 @@ def _kinds(setup: Setup, layout: Layout, axis: int, cells: range) -> tuple[list[
     return stored[firsts].tolist(), kinds
 
 
-@borrowing
-def _links(walls: Walls, x: int, y: int) -> tuple[int, int, int, int]:
-    """The row's first link and their number, its start in the field, and the start of its values."""
-    kind, lines = walls.planes[x, 0], walls.lines
-    first = lines[kind, y, 0]
+@inlined
+def _locate(walls: Walls, x: int, y: int) -> tuple[int, int, int]:
+    """Returns the row's kind, its start in the field, and what to add to a link's number to find its value."""
+    plane, lines = walls.planes[x, 0], walls.lines
+    kind = lines[plane, y, 0]
     return (
-        first,
-        lines[kind, y, 1] - first,
-        walls.planes[x, 1] + lines[kind, y, 2],
-        walls.planes[x, 2] + lines[kind, y, 3],
+        kind,
+        walls.planes[x, 1] + lines[plane, y, 1],
+        walls.planes[x, 2] + lines[plane, y, 2] - walls.firsts[kind, 0],
     )
 
 
-@borrowing
+@inlined
+def _links(walls: Walls, kind: int, first: int, count: int) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Returns the links of these vectors as two ranges, since the vectors may wrap round the end of the row."""
+    firsts, length = walls.firsts[kind], walls.firsts.shape[1] - 1
+    return (firsts[first], firsts[min(first + count, length)]), (
+        firsts[0],
+        firsts[max(first + count - length, 0)],
+    )
+
+
+@inlined
 def prefetch_row(walls: Walls, x: int, y: int) -> None:
-    _, count, _, own = _links(walls, x, y)
-    prefetch(walls.values, own)
-    prefetch(walls.values, own + count - 1)
+    kind, _, own = _locate(walls, x, y)
+    prefetch(walls.values, own + walls.firsts[kind, 0])
+    prefetch(walls.values, own + walls.firsts[kind, -1] - 1)
+
+
+@inlined
+def deposit(field: Array, walls: Walls, x: int, y: int, parity: int, first: int, count: int) -> None:
+    """Hands `count` vectors of a row what the walls have sent back."""
+    kind, start, own = _locate(walls, x, y)
+    for low, high in _links(walls, kind, first, count):
+        for link in range(low, high):
+            field[np.uint64(start + walls.places[parity, np.uint64(link)])] = walls.values[
+                np.uint64(own + link)
+            ]
+
+
+@inlined
+def collect(
+    field: Array, walls: Walls, x: int, y: int, parity: int, first: int, count: int, push: bool
+) -> None:
+    """Takes what `count` vectors of a row have sent into the walls. With `push`, a moving wall adds its momentum."""
+    kind, start, own = _locate(walls, x, y)
+    for low, high in _links(walls, kind, first, count):
+        for link in range(low, high):
+            value = field[np.uint64(start + walls.places[parity, np.uint64(link)])]
+            walls.values[np.uint64(own + link)] = value + walls.pushes[np.uint64(link)] if push else value
 
 
 @borrowing
-def deposit_row(field: Array, walls: Walls, x: int, y: int, parity: int, pushed: bool) -> None:
-    first, count, start, own = _links(walls, x, y)
-    for k in range(count):
-        link, value = np.uint64(first + k), walls.values[np.uint64(own + k)]
-        field[np.uint64(start + walls.places[parity, link])] = value + walls.pushes[link] if pushed else value
-
-
-@borrowing
-def collect_row(field: Array, walls: Walls, x: int, y: int, parity: int, pushed: bool) -> None:
-    first, count, start, own = _links(walls, x, y)
-    for k in range(count):
-        link = np.uint64(first + k)
-        value = field[np.uint64(start + walls.places[parity, link])]
-        walls.values[np.uint64(own + k)] = value - walls.pushes[link] if pushed else value
-
-
-@borrowing
-def move(field: Array, walls: Walls, rows: Array, parity: int, pushed: bool, deposit: bool) -> None:
-    """For the rows from `rows[0]` up to `rows[1]`, in x and in y."""
+def move(field: Array, walls: Walls, rows: Array, parity: int, to_field: bool) -> None:
+    """Copies the values of the rows from `rows[0]` up to `rows[1]`, in x and in y, into the field or out of it."""
+    vectors = walls.firsts.shape[1] - 1
     for x in range(rows[0, 0], rows[1, 0]):
         for y in range(rows[0, 1], rows[1, 1]):
-            if deposit:
-                deposit_row(field, walls, x, y, parity, pushed)
+            if to_field:
+                deposit(field, walls, x, y, parity, 0, vectors)
             else:
-                collect_row(field, walls, x, y, parity, pushed)
+                collect(field, walls, x, y, parity, 0, vectors, False)

@@ -1,7 +1,8 @@
 """The time-step strategies on CUDA streams."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -140,6 +141,14 @@ class OnGpu(Stepwise):
 
     def sync(self) -> None:
         self._main.synchronize()
+
+    @contextmanager
+    def on_host(self, changes: bool) -> Iterator[Array]:
+        self.sync()
+        yield (field := self.field.copy_to_host())
+        if changes:
+            self.field.copy_to_device(field)
+            cuda.synchronize()
 
     def write(self, field: Any, box: Box, parity: int, density: Array, velocity: Array) -> None:
         thickness = max(1, _SLAB // density[0].size)

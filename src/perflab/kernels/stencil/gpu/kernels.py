@@ -24,9 +24,6 @@ class _Value:
             form.format(self.name, other.name if isinstance(other, _Value) else f"real({other!r})"),
         )
 
-    def __neg__(self) -> "_Value":
-        return _Value(self._lines, f"-{self.name}")
-
     def __add__(self, other: "_Value | float") -> "_Value":
         return self._apply("{} + {}", other)
 
@@ -76,9 +73,13 @@ def step_function(setup: Setup, layout: Layout, parity: int) -> Any:
         populations = [
             f * (1 / HALF_SCALE) + weight for f, weight in zip(populations, model.weights, strict=True)
         ]
-    for q, f in enumerate(
-        model.collide(populations, model.moments(populations, setup.constants), setup.constants)
-    ):
+    coefficients = model.coefficients(setup.constants)
+
+    def coefficient(term: str, index: int) -> float:
+        return coefficients[term, index]
+
+    moments = model.moments(populations.__getitem__, coefficient)
+    for q, f in sorted(model.collide(populations.__getitem__, moments, coefficient)):
         stored = (f - model.weights[q]) * HALF_SCALE if half else f
         lines.append(f"target[{arriving(model.size - 1 - q, parity * setup.in_place)}] = {stored.name}")
     names = {

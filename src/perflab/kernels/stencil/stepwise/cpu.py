@@ -10,6 +10,7 @@ import numpy as np
 from perflab.kernels.jit import vector_bits
 from perflab.kernels.memory import CACHE_LINE, Array, zeros
 from perflab.kernels.stencil.block import Box
+from perflab.kernels.stencil.coefficients import coefficient_table
 from perflab.kernels.stencil.exchange import Exchange
 from perflab.kernels.stencil.links import wall_links
 from perflab.kernels.stencil.setup import Setup
@@ -41,13 +42,18 @@ class OnCpu(Stepwise):
             for parity in self.parities
         }
         self._links = {box: wall_links(setup, self.layout, box) for box in (self.inside, *self.shell)}
-        self._constants = np.array(setup.constants, setup.precision)
+        self._coefficients = coefficient_table(model, setup.constants, setup.precision)
         self._kernel = kernel.stretch_kernel(
             model, setup.precision, vector_bits() // (8 * itemsize) if setup.vectorised else 1
         )
         self._streams = {parity: self._find_streams(parity) for parity in self.parities}
         self._rows = {box: self._find_rows(box) for box in (setup.block.box, self.inside, *self.shell)}
         self._helper = ThreadPoolExecutor(1, initializer=_take_other_cpus)
+
+    def restore(self, populations: Array) -> None:
+        shape = self.setup.block.shape[::-1]  # Filling lets each thread be the first to touch its planes.
+        self.fill(np.broadcast_to(1.0, shape), np.broadcast_to(0.0, (*shape, 3)))
+        super().restore(populations)
 
     def _find_streams(self, parity: int) -> Array:
         """The byte at which the block's first cell reads each population, and that at which it writes each."""
@@ -66,7 +72,7 @@ class OnCpu(Stepwise):
 
     def update(self, boxes: Sequence[Box], team: int) -> None:
         streams = self._streams[self.parity] + [[self.field.ctypes.data], [self.spare.ctypes.data]]
-        step = kernel.Step(self._kernel.address, self._constants.ctypes.data, streams.ctypes.data)
+        step = kernel.Step(self._kernel.address, self._coefficients.ctypes.data, streams.ctypes.data)
         with region("kernel"):
             for box in boxes:
                 run_on(team, kernel.update, step, *self._rows[box], team)

@@ -1,13 +1,13 @@
 """The time-step strategies, whatever device updates the cells."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from perflab.kernels.arguments import Unsuitable
-from perflab.kernels.memory import Array
 from perflab.kernels.stencil.block import Box
 from perflab.kernels.stencil.engine import Engine
 from perflab.kernels.stencil.exchange import Exchange
@@ -60,7 +60,8 @@ class Stepwise(Engine):
     def concurrently(self) -> None:
         """`work` on the inside, beside `exchange` and `work` on the shell."""
 
-    def fill(self, density: Array, velocity: Array) -> None:
+    @contextmanager
+    def restarting(self) -> Iterator[None]:
         self.parity, self.settled = self.parities[0], True
         if self.strategy == "kernelOnly":  # nothing else will write the ghosts
             box = tuple(
@@ -69,7 +70,7 @@ class Stepwise(Engine):
             shape = [len(box[axis]) for axis in self.layout.order]
             for field in (self.field, self.spare)[: 2 - self.setup.in_place]:
                 self.write(field, box, 0, np.broadcast_to(1.0, shape), np.broadcast_to(0.0, (*shape, 3)))
-        super().fill(density, velocity)
+        yield
 
     def settle(self) -> None:
         if not self.settled and self.strategy != "kernelOnly":

@@ -12,23 +12,21 @@ from numba.core import cgutils
 from perflab.kernels.intrinsics import I64, Vector, call_native, real
 from perflab.kernels.jit import borrowing, concurrent, native
 from perflab.kernels.memory import Array
-from perflab.kernels.stencil.physics import Constants, Model
+from perflab.kernels.stencil.coefficients import coefficient_reader
+from perflab.kernels.stencil.physics import Model
 
 
 @functools.cache
 def stretch_kernel(model: Model, precision: str, lanes: int) -> Any:
     """Updates cells that follow each other in x.
 
-    Its arguments: the address of the Constants; that of a table of addresses, where the field's first cell reads each
-    population and then where it writes each; the first cell's offset; and the number of cells.
+    Its arguments: the address of the coefficients; that of a table of addresses, where the field's first cell reads
+    each population and then where it writes each; the first cell's offset; and the number of cells.
     """
 
     def emit(builder: Any, values: Iterator[Any]) -> None:
         element = real(precision)
-        constants, table = (
-            builder.inttoptr(next(values), element.as_pointer()),
-            builder.inttoptr(next(values), I64.as_pointer()),
-        )
+        coefficients, table = next(values), builder.inttoptr(next(values), I64.as_pointer())
         streams = [
             builder.inttoptr(builder.load(builder.gep(table, [I64(k)])), element.as_pointer())
             for k in range(2 * model.size)
@@ -36,16 +34,16 @@ def stretch_kernel(model: Model, precision: str, lanes: int) -> Any:
         first, count = next(values), next(values)
         split, end = builder.add(first, builder.and_(count, I64(-lanes))), builder.add(first, count)
         for width, start, stop in [(lanes, first, split), (1, split, end)][: 1 + (lanes > 1)]:
-            given = Constants(*Vector.broadcast(builder, constants, len(Constants._fields), width))
+            coefficient = coefficient_reader(builder, coefficients, model, precision, width)
             with cgutils.for_range_slice(builder, start, stop, I64(width)) as (cell, _):
                 slots = [
                     builder.bitcast(builder.gep(s, [cell]), ir.VectorType(element, width).as_pointer())
                     for s in streams
                 ]
                 populations = [Vector(builder, builder.load(slot, align=1)) for slot in slots[: model.size]]
-                relaxed = model.collide(populations, model.moments(populations, given), given)
-                for slot, population in zip(slots[model.size :], relaxed, strict=True):
-                    builder.store(population.value, slot, align=1)
+                moments = model.moments(populations.__getitem__, coefficient)
+                for q, population in model.collide(populations.__getitem__, moments, coefficient):
+                    builder.store(population.value, slots[model.size + q], align=1)
 
     return native(f"stretch_{model}_{precision}_{lanes}", emit)
 
@@ -54,7 +52,7 @@ class Step(NamedTuple):
     """Addresses, for `stretch_kernel`."""
 
     kernel: int
-    constants: int
+    coefficients: int
     streams: int
 
 
@@ -64,7 +62,7 @@ def _update_share(step: Step, planes: Array, lines: Array, cells: int, member: i
     for row in range(rows * member // team, rows * (member + 1) // team):
         call_native(
             step.kernel,
-            (step.constants, step.streams, planes[row // len(lines)] + lines[row % len(lines)], cells),
+            (step.coefficients, step.streams, planes[row // len(lines)] + lines[row % len(lines)], cells),
         )
 
 
