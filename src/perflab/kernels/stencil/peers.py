@@ -24,8 +24,13 @@ from perflab.kernels.stencil.reference import Reference
 from perflab.kernels.stencil.stability import require_stable
 from perflab.kernels.threads import pin_team
 
-# The streaming pattern, and whether the inner loop is split and its stores bypass the cache.
-VARIANTS = {"lbmpy-aa": ("aa", False), "lbmpy-esotwist": ("esotwist", False), "lbmpy-pull": ("pull", True)}
+# The streaming pattern, and whether the inner loop is split into several that touch few populations each.
+VARIANTS = {
+    "lbmpy-aa": ("aa", False),
+    "lbmpy-aa-split": ("aa", True),
+    "lbmpy-esotwist": ("esotwist", False),
+    "lbmpy-pull": ("pull", True),
+}
 
 
 def _replace_unwritable_home() -> None:
@@ -40,10 +45,8 @@ class Lbmpy:
     def __init__(
         self, shape: Triple, physics: Reference, precision: str, variant: str, device: str, gpu_block: Triple
     ) -> None:
-        if one_of("precision", precision, ["float64", "float32", "float16"]) == "float16" or any(
-            physics.force
-        ):
-            raise Skip("lbmpy is timed in float64 and float32, without a force")
+        if one_of("precision", precision, ["float64", "float32", "float16"]) == "float16":
+            raise Skip("lbmpy is timed in float64 and float32")
         if physics.walls not in ("", "xyz") or (physics.walls and is_cuda(device)):
             raise Skip("lbmpy is timed on periodic boxes, and on the CPU on the three-dimensional cavity")
         warnings.simplefilter("ignore")
@@ -55,7 +58,7 @@ class Lbmpy:
             import pystencils
             from lbmpy import advanced_streaming
         self.shape, self.window, self._physics = shape, tuple(slice(0, length) for length in shape), physics
-        self._pattern, streaming_stores = VARIANTS[variant]
+        self._pattern, is_split = VARIANTS[variant]
         self._streaming, self._stencil = advanced_streaming, lbmpy.LBStencil(physics.stencil)
         allocate = partial(_allocate, shape, len(self._stencil), precision, 128 if is_cuda(device) else 64)
         allocated = [allocate() for _ in range(1 + (self._pattern == "pull"))]
@@ -72,12 +75,16 @@ class Lbmpy:
             "assume_aligned": True,
             "assume_inner_stride_one": True,
             "assume_sufficient_line_padding": True,
-            "nontemporal": streaming_stores,
+            "nontemporal": self._pattern == "pull",
         }
         on_gpu = {"target": pystencils.Target.GPU, "gpu_indexing_params": {"block_size": gpu_block}}
         placed = on_gpu if self._mirrors else {"cpu_openmp": True, "cpu_vectorize_info": vectors}
         config = pystencils.CreateKernelConfig(
-            data_type=precision, default_number_float=precision, ghost_layers=1, **placed
+            data_type=precision,
+            default_number_float=precision,
+            ghost_layers=1,
+            function_name=f"step_{vector_bits()}",
+            **placed,
         )
         two_rates = physics.collision == "trt"
         self._steps: list[tuple[Any, list[Callable[..., None]]]] = []
@@ -91,18 +98,27 @@ class Lbmpy:
                 continuous_equilibrium=False,
                 streaming_pattern=self._pattern,
                 timestep=timestep,
+                **(
+                    {"force": tuple(physics.force), "force_model": lbmpy.ForceModel.GUO}
+                    if any(physics.force)
+                    else {}
+                ),
             )
             tuning = lbmpy.LBMOptimisation(
                 symbolic_field=source,
                 symbolic_temporary_field=target,
-                split=streaming_stores and not self._mirrors,
+                split=is_split and not self._mirrors,
                 cse_global=bool(self._mirrors),
             )
             rule = lbmpy.create_lb_update_rule(lbm_config=model, lbm_optimisation=tuning)
             boundaries = (
                 [*self._boundaries(source, rule.method, timestep, precision)] if physics.walls else []
             )
-            self._steps.append((pystencils.create_kernel(rule, config=config).compile(), boundaries))
+            kernel = pystencils.create_kernel(rule, config=config)
+            if not self._mirrors and vectors.get("instruction_set") == "avx":
+                # Where Numba is held to AVX2, the C++ compiler must not use AVX-512's 32 registers either.
+                kernel.instruction_set = {**kernel.instruction_set, "compile_flags": ["-mno-avx512f"]}
+            self._steps.append((kernel.compile(), boundaries))
         pin_team(lambda: self.advance(len(self._steps)))
 
     def _boundaries(
@@ -149,7 +165,8 @@ class Lbmpy:
     def set_equilibrium(self, density: Array, velocity: Array) -> None:
         views = self._incoming()
         for z in range(self.shape[2]):
-            plane = self._physics.equilibrium(density[:, :, z].T, velocity[:, :, z].transpose(1, 0, 2))
+            rho, u = density[:, :, z].T, velocity[:, :, z].transpose(1, 0, 2)
+            plane = self._physics.equilibrium(rho, u - 0.5 * np.array(self._physics.force) / rho[..., None])
             for q, view in enumerate(views):
                 view[z] = plane[..., q]
         for mirror in self._mirrors:
@@ -174,6 +191,7 @@ class Lbmpy:
         weights = np.column_stack([np.ones(len(views)), self._physics.velocities])
         for z in range(self.shape[2]):
             moments = np.tensordot(weights, [view[z] for view in views], (0, 0))
+            moments[1:] += 0.5 * np.reshape(self._physics.force, (3, 1, 1))
             moments[1:] /= moments[0]
             require_stable(moments.T)
             yield (*self.window[:2], slice(z, z + 1)), moments.T[:, :, None]
