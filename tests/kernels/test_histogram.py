@@ -217,7 +217,9 @@ G, R = np.zeros((10, 2), np.float32), np.arange(10, dtype=np.uint32)
     [
         ((G, R + 1), IndexError, "row id 10"),
         ((G, np.array([2**32 - 1], np.uint32)), IndexError, "out of range"),
-        ((G, R.astype(np.int64)), TypeError, "rows must be a NumPy array of uint32, not int64"),
+        ((G, R.astype(np.int64) - 1), IndexError, "row id -1 "),
+        ((G, R.astype(np.uint64) + 2**32), IndexError, "row id 4294967305"),
+        ((G, R > 4), TypeError, "rows must be a NumPy array of integers, not bool"),
         ((G, [1, 2]), TypeError, "not list"),
         ((G.astype(np.float64), R), TypeError, "float32"),
         ((G.astype(">f4"), R), TypeError, "float32"),

@@ -11,7 +11,7 @@ def hot_loops(variant: str) -> str:
     require_variant(variant, builder.VARIANTS)
     for shape in ("dense", "sparse"):
         bins = shapes.generate(shape, 4000, 60)
-        histogram = builder.HistogramBuilder(bins, variant=variant)
+        histogram = builder.HistogramBuilder(bins, variant=variant, root_index=True)
         for rows in (None, bins[:9, 0].astype("uint32")):
             histogram.build(bins[:, :2].astype("float32"), rows)
     if how := original.VARIANTS.get(variant):

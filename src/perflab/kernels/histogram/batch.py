@@ -44,7 +44,18 @@ def _work(
                 target = space.private[member] if start < low else sums[node]
                 first, last = max(0, low - start - zeroing), max(0, min(high, end) - start - zeroing)
                 clock = sum_piece(
-                    layout, space, member, segment, gradients, own, first, last, target, node >= 0, clock
+                    layout,
+                    space,
+                    member,
+                    segment,
+                    gradients,
+                    node < 0,
+                    own,
+                    first,
+                    last,
+                    target,
+                    node >= 0,
+                    clock,
                 )
             start = end
 
@@ -58,7 +69,7 @@ def _complete(bounds: Array, space: Workspace, sums: Array, member: int, team: i
                 segment = space.ledger[1 + helper, 1]
                 low, high = bounds[segment], bounds[segment + 1]
                 add(sums[node, low:high], space.private[helper, low:high])
-        finish(space.folds, space.unused, sums[node], bounds[0], bounds[-1])
+        finish(space.steps, sums[node], bounds[0], bounds[-1])
     charge(space.tally[member], REDUCE, clock)
 
 

@@ -9,33 +9,50 @@ from typing import Any
 
 import numpy as np
 
-from perflab.kernels.arguments import Unsuitable, array, is_cuda, one_of, whole
-from perflab.kernels.histogram import original, phases, preparation
+from perflab.kernels.arguments import Unsuitable, array, flag, is_cuda, one_of, whole
+from perflab.kernels.histogram import index, original, phases, preparation
 from perflab.kernels.histogram.batch import build_batch
-from perflab.kernels.histogram.inputs import counts_up, misfit, refuse
+from perflab.kernels.histogram.inputs import counts_up, misfit, refuse, row_ids
 from perflab.kernels.histogram.preparation import Prepared
+from perflab.kernels.histogram.sizes import these_caches
 from perflab.kernels.histogram.table import Table
-from perflab.kernels.histogram.tuned import Workspace, build_alone, build_together
+from perflab.kernels.histogram.tuned import Layout, Workspace, build_alone, build_together
 from perflab.kernels.jit import entry_point
 from perflab.kernels.memory import CACHE_LINE, Array, read_only, zeros
 from perflab.kernels.threads import on_team, parse_schedule, run_on
 
 VARIANTS = "tuned", *original.VARIANTS
 _FLOAT32, _UINT32, _FLOAT64 = map(np.dtype, (np.float32, np.uint32, np.float64))
-_GRAIN = 12_000  # updates that repay one more thread
-_BLOCK = 256  # rows in a work item, several times the distance of a prefetch
+_BLOCK = 256  # rows in a work item, which is the unit of a schedule's chunk size
+_TREES = 100  # as many as XGBoost, LightGBM and scikit-learn grow by default
 
 
-def prepare(bins: Any, missing: int | None, variant: str, root_index: bool, threads: int) -> Prepared:
+def prepare(
+    bins: Any,
+    missing: int | None,
+    variant: str,
+    root_index: bool | None,
+    threads: int,
+    trees: int = _TREES,
+    skip_modes: bool = True,
+) -> Prepared:
+    """Returns the table as a variant reads it. More threads make the same table sooner."""
     table = Table(bins, missing)
-    return preparation.tuned(table, root_index, threads) if variant == "tuned" else preparation.plain(table)
+    if variant != "tuned":
+        return preparation.plain(table)
+    return preparation.tuned(table, root_index, trees, skip_modes, threads)
 
 
 class HistogramBuilder:
     """Sums float32 (gradient, hessian) pairs in float64, per feature and bin, over any rows of a table.
 
-    `bins` is uint8 `[rows, features]`, dense or a SciPy sparse matrix, and is not read again after this call. With
-    `root_index`, the node of all rows is faster, for two to three more bytes per value and a slower preparation.
+    `bins` is uint8 `[rows, features]`, dense or a SciPy sparse matrix, and is not read again after this call.
+
+    An index makes the node of all rows faster, for two to three more bytes per value and a slower preparation. By
+    default there is one if the roots of so many `trees` will repay it; `root_index` overrules that. With
+    `skip_modes`, a very frequent bin may get its sums as the node's total less the feature's other bins.
+
+    A builder on the CPU can be pickled. Under a static schedule, the copy's sums are the same to the last bit.
     """
 
     def __init__(
@@ -45,51 +62,72 @@ class HistogramBuilder:
         threads: int = 1,
         variant: str = "tuned",
         schedule: str = "static",
-        root_index: bool = True,
+        root_index: bool | None = None,
         device: str = "cpu",
+        trees: int = _TREES,
+        skip_modes: bool = True,
     ) -> None:
         self.threads, self._schedule = whole("threads", threads), parse_schedule(schedule)
         self._original = original.VARIANTS.get(one_of("variant", variant, VARIANTS))
-        self._lock, self._on_gpu = threading.Lock(), None
-        self._kernels: dict[tuple[bool, int], Callable[..., int]] = {}
+        root_index = None if root_index is None else bool(root_index)
+        trees, skip_modes = whole("trees", trees), flag("skip_modes", skip_modes)
+        self._on_gpu, self._grain = None, these_caches().grain
         if is_cuda(device):
             from perflab.kernels.histogram.gpu.table import DeviceTable
 
             if self._original:
                 raise Unsuitable(f"the variant {variant} runs on the CPU only")
             self._on_gpu, self.threads = DeviceTable(Table(bins, missing)), 1
-            offsets, self._rows = self._on_gpu.offsets, bins.shape[0]
-        else:
-            self._table = (
-                bins
-                if isinstance(bins, Prepared)
-                else prepare(bins, missing, variant, root_index, self.threads)
-            )
-            offsets, self._rows = self._table.slots.offsets, self._table.rows
-        self.offsets, self._shape = read_only(offsets), (int(offsets[-1]), 2)
-        self._usual = (self._rows, 2), (8, 4), (4,), self._shape, (16, 8)
-        self._least_rows = [-math.inf]  # for each size of team
-        if not self._on_gpu:
-            self._make_room()
+            self._start(self._on_gpu.offsets, bins.shape[0])
+            return
+        if not isinstance(bins, Prepared):
+            bins = prepare(bins, missing, variant, root_index, self.threads, trees, skip_modes)
+        self._adopt(bins.spread(self.threads) if self.threads > 1 else bins, phases.new_tally(self.threads))
 
-    def _make_room(self) -> None:
-        table, line = self._table, CACHE_LINE // 16
-        segments = max(len(layout.bounds) for layout in (table.layout, table.index) if layout)
+    def __getstate__(self) -> tuple[Any, ...]:
+        if self._on_gpu:
+            raise TypeError("a builder on a GPU cannot be pickled; pickle its bins instead")
+        return self.threads, self._schedule, self._original, self._grain, self._table, self._space.tally
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.threads, self._schedule, self._original, self._grain, table, spent = state
+        self._on_gpu, tally = None, phases.new_tally(self.threads)
+        tally[:] = spent
+        self._adopt(table.spread(self.threads), tally)
+
+    def _start(self, offsets: Array, rows: int) -> None:
+        self._lock, self._rows = threading.Lock(), rows
+        self._kernels: dict[tuple[bool, int], Callable[..., int]] = {}
+        self.offsets, self._shape = read_only(offsets), (int(offsets[-1]), 2)
+        self._usual = (rows, 2), (8, 4), (4,), self._shape, (16, 8)
+        self._least_rows = [-math.inf]  # for each size of team
+
+    def _adopt(self, table: Prepared, tally: Array) -> None:
+        self._start(table.slots.offsets, table.rows)
+        self._table, line, root = table, CACHE_LINE // 16, table.index
+        segments = max(len(table.layout.bounds), len(root.layout.bounds) if root else 0)
+        # In a node of more rows than this, most cache lines of the gradients are needed anyway.
+        scattered = -(-table.rows // CACHE_LINE) * 8 if len(table.layout.bounds) > 2 else 0
         self._space = Workspace(
-            table.slots.folds,
-            table.slots.unused,
+            table.slots.steps,
+            pace=np.empty(0, np.int64),
             private=zeros((self.threads, -(-self._shape[0] // line) * line, 2), np.float64),
-            tiles=zeros((self.threads, 2 * table.tile + 2), np.float64),
+            tiles=zeros((self.threads, 2 * root.tile + 2 if root else 0), np.float64),
+            gathered=zeros((self.threads, scattered, 2), np.float32),
             ledger=zeros((1 + self.threads, segments + CACHE_LINE // 8), np.int64),
-            tally=phases.new_tally(self.threads),
+            tally=tally,
         )
         self._per_row = max(1.0, table.updates / max(1, table.rows))
         self._least_rows += map(self._rows_for, range(2, self.threads + 1))
 
+    @property
+    def has_root_index(self) -> bool:
+        return not self._on_gpu and self._table.index is not None
+
     def build(self, gradients: Array, rows: Array | None = None, out: Array | None = None) -> Array:
         """float64 `[slots, 2]`, with a bin's sums at `offsets[feature] + bin`.
 
-        `rows` may be in any order, and a row counts as often as it is listed. Without them, all rows count once.
+        `rows` may be of any integer type and in any order, and a row counts as often as it is listed. Without them, all rows count once.
         """
         # After a large node this code is out of the caches, and every call in it costs a small node about 1 µs.
         ids: Any = rows
@@ -103,7 +141,7 @@ class HistogramBuilder:
             and sums.flags.writeable
         ):
             gradients, sums = self._gradients(gradients), self._sums(out, self._shape)
-            ids = self._all_rows if rows is None else array("rows", rows, np.uint32, 1)
+            ids = self._all_rows if rows is None else row_ids(rows, self._rows)
         is_root = rows is None or (len(ids) == len(gradients) and counts_up(ids))
         with self._lock:
             team = bisect_right(self._least_rows, len(ids))
@@ -115,7 +153,7 @@ class HistogramBuilder:
     def build_batch(self, gradients: Array, nodes: Sequence[Array], out: Array | None = None) -> Array:
         """`[nodes, slots, 2]`, as `build` would give for each array of rows. Threads share the batch, not each node."""
         gradients, sums = self._gradients(gradients), self._sums(out, (len(nodes), *self._shape))
-        nodes = [array("rows", rows, np.uint32, 1) for rows in nodes]
+        nodes = [row_ids(rows, self._rows) for rows in nodes]
         if any(np.may_share_memory(sums, given) for given in (gradients, *nodes)):
             raise ValueError("out must not share memory with gradients or rows")
         if self._original or self.threads == 1 or len(nodes) < 2:
@@ -161,24 +199,29 @@ class HistogramBuilder:
         """
         bounds = self._table.layout.bounds
         if team < len(bounds):
-            return (team * _GRAIN - self._shape[0]) / self._per_row
-        return team * (_GRAIN + int(np.diff(bounds).max(initial=0))) / self._per_row
+            return (team * self._grain - self._shape[0]) / self._per_row
+        return team * (self._grain + int(np.diff(bounds).max(initial=0))) / self._per_row
 
     def _kernel(self, is_root: bool, team: int, *node: Array) -> Callable[..., int]:
         """What builds such nodes, given their gradients, rows and sums."""
         if self._on_gpu:
             return partial(self._on_gpu.build, is_root)
         table, space = self._table, self._space
-        layout, block = (table.index, table.tile) if is_root and table.index else (table.layout, _BLOCK)
+        layout: Layout = table.layout
+        block = _BLOCK
+        if is_root and (root := table.index):
+            layout, block = root.layout, root.tile
+            space = space._replace(steps=root.slots.steps, pace=index.pace(root.layout))
         kernel: Callable[..., int]
         if self._original:
             plain: Any = self._original, layout, self._schedule, space.private, space.tally
             kernel = partial(original.build, *plain)
         elif team > 1:
-            fixed = layout, space, is_root, block, self._schedule, team
+            fixed = layout, space, is_root, block, self._schedule, team, self._grain
             kernel = partial(entry_point(build_together, *fixed, *node), *fixed)
         else:
-            kernel = partial(entry_point(build_alone, layout, space, is_root, *node), layout, space, is_root)
+            alone = layout, space, is_root, block
+            kernel = partial(entry_point(build_alone, *alone, *node), *alone)
         # Every thread enters a region even if fewer work: OpenMP would end the others, and their pinning.
         self._kernels[is_root, team] = on_team(self.threads, kernel) if self._original or team > 1 else kernel
         return self._kernels[is_root, team]

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from perflab.case import Case, Skip
-from perflab.hardware.processor import this_machine
 from perflab.kernels.arguments import flag, is_cuda, one_of, whole
 from perflab.kernels.cache import cached
 from perflab.kernels.histogram import peers
 from perflab.kernels.histogram.builder import VARIANTS, HistogramBuilder, prepare
 from perflab.kernels.histogram.reading.options import ReadOptions
+from perflab.kernels.histogram.sizes import these_caches
 from perflab.kernels.histogram.table import MISSING
 from perflab.kernels.histogram.workloads import Source, Workload
 from perflab.kernels.jit import load_compiler
@@ -83,9 +83,9 @@ def case(
         return replace(peers.VARIANTS[variant](source, load, threads), work=work)
 
     pin_team(lambda: start_numba_team(threads))
-    settings = (flag("root_index", root_index), threads) if variant == "tuned" else (False, 1)
-    name = "table", source.name, variant == "tuned", settings, this_machine().cache(1).size
-    table = cached(lambda: prepare(source.bins(), MISSING, variant, *settings), *name)
+    indexed = flag("root_index", root_index) and variant == "tuned"
+    name = "table", source.name, variant == "tuned", indexed, tuple(these_caches())
+    table = cached(lambda: prepare(source.bins(), MISSING, variant, indexed, threads=1), *name)
     builder = HistogramBuilder(table, threads=threads, variant=variant, schedule=schedule)
     timed = _one_node(builder, load) if len(load.nodes) == 1 else _tree(builder, load, batch, subtraction)
     return replace(timed, work=work, parts=builder.seconds)

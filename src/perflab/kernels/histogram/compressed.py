@@ -1,71 +1,102 @@
-"""Sparse tables: compressed rows (CSR) that list the slots of the values present, in segments of features."""
+"""Sparse and skewed tables: compressed rows (CSR) that list the slots to add to, in segments of features."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from perflab.kernels.histogram.pairs import scatterer
+from perflab.kernels.histogram.sizes import Caches
 from perflab.kernels.histogram.slots import SlotRows
+from perflab.kernels.histogram.team import unlocked
 from perflab.kernels.intrinsics import prefetch
 from perflab.kernels.jit import borrowing
 from perflab.kernels.memory import CACHE_LINE, Array, zeros
 
-_AHEAD = 8  # rows: covers a trip to memory
 _UNROLL = 16
-_ROW_PIECE = 32  # updates that a row's part of a segment should have, to repay finding it
-_NARROW = 2**16  # slots that 16 bits can tell apart; their sums are 1 MB, about an L2 cache
+_NARROW = 2**16  # slots that 16 bits can tell apart
+# Finding a row's part of a segment costs a fetch and a mispredicted branch, so the part should fill a cache line.
+ROW_PIECE = CACHE_LINE // 2
 _scatter = scatterer(_UNROLL)
 
 
 class CompressedRows(NamedTuple):
     bounds: Array
-    pace: Array
+    ahead: int  # rows between a prefetch and its use
     starts: Array  # [segment, row]: of each row in `slots`, and of the end
     slots: Array  # counted from the segment's first
 
 
-def cuts(offsets: Array, updates: Array, rows: int, threads: int) -> Array:
-    """The first feature of each segment, and the end: a segment per thread, and more to keep each narrow."""
-    most, done = max(1, int(updates.sum()) // max(1, rows * _ROW_PIECE)), np.cumsum(np.r_[0, updates])
-    shares = np.linspace(0, done[-1], min(threads, most) + 1)[1:-1]
+class CompressedTile(NamedTuple):
+    lengths: Array  # [segment, row]
+    slots: Array  # segment by segment
+
+
+def cuts(offsets: Array, updates: Array, rows: int, caches: Caches) -> Array:
+    """Returns the first feature of each segment, and the end.
+
+    The segments have equally many updates. There are enough for each one's sums to stay in L2, unless that would
+    cut the rows too short. An even number lets two threads, or two sockets, work without private sums.
+    """
+    most, done = max(1, int(updates.sum()) // max(1, rows * ROW_PIECE)), np.cumsum(np.r_[0, updates])
+    needed = -(-int(offsets[-1]) // caches.segment_slots)
+    count = min(needed + needed % 2, most - most % 2) if min(needed, most) > 1 else 1
+    shares = np.linspace(0, done[-1], count + 1)[1:-1]
     even = np.unique(np.r_[0, np.searchsorted(done, shares), len(updates)])
     narrow = narrowed(offsets, even, _NARROW)
     return narrow if len(narrow) - 1 <= most else even
 
 
 def narrowed(offsets: Array, cuts: Array, slots: int) -> Array:
-    """With further cuts, so that no segment has more than so many slots."""
+    """Adds further cuts, so that no segment of several features has more than so many slots."""
     narrow = [0]
     for end in cuts[1:]:
         while narrow[-1] < end:
-            narrow.append(min(end, np.searchsorted(offsets, offsets[narrow[-1]] + slots, "right") - 1))
+            fitting = np.searchsorted(offsets, offsets[narrow[-1]] + slots, "right") - 1
+            narrow.append(min(end, max(fitting, narrow[-1] + 1)))
     return np.array(narrow)
 
 
-def allocate(offsets: Array, updates: Array, rows: int, features: Array, narrow: bool) -> CompressedRows:
-    """Room for `append`. With `narrow`, slot numbers take 16 bits where they fit."""
-    bounds, done = offsets[features], np.cumsum(np.r_[_UNROLL, updates])
-    dtype = np.uint16 if narrow and np.diff(bounds).max(initial=0) <= _NARROW else np.uint32
-    starts = zeros((len(features) - 1, rows + 1), np.int64)
-    starts[:, 0] = done[features[:-1]]
-    return CompressedRows(bounds, np.empty(0, np.int64), starts, zeros((int(done[-1]),), dtype))
+def compress(tile: SlotRows, bounds: Array, narrow: bool) -> CompressedTile:
+    """Sorts the slots of some rows by segment. With `narrow`, slot numbers take 16 bits where they fit."""
+    lengths, slots = _by_segment(tile, bounds)
+    fits = narrow and np.diff(bounds).max(initial=0) <= _NARROW
+    return CompressedTile(lengths, slots.astype(np.uint16) if fits else slots)
 
 
-@borrowing
-def append(layout: CompressedRows, first: int, tile: SlotRows) -> None:
-    """Writes the rows from `first` on. A row's slots ascend."""
-    for row in range(len(tile.starts) - 1):
-        at = tile.starts[row]
-        for segment in range(len(layout.starts)):
-            end, low, high = (
-                layout.starts[segment, first + row],
-                layout.bounds[segment],
-                layout.bounds[segment + 1],
-            )
-            while at < tile.starts[row + 1] and tile.slots[np.uint64(at)] < high:
-                layout.slots[np.uint64(end)] = tile.slots[np.uint64(at)] - low
-                at, end = at + 1, end + 1
-            layout.starts[segment, first + row + 1] = end
+@unlocked
+def _by_segment(tile: SlotRows, bounds: Array) -> tuple[Array, Array]:
+    """Relies on each row's slots being in ascending order."""
+    lengths = np.empty((len(bounds) - 1, len(tile.starts) - 1), np.uint32)
+    slots, cursors, end = np.empty(len(tile.slots), np.uint32), tile.starts.copy(), np.uint64(0)
+    for segment in range(len(lengths)):
+        low, high = bounds[segment], bounds[segment + 1]
+        for row in range(lengths.shape[1]):
+            at, stop = np.uint64(cursors[row]), np.uint64(tile.starts[row + 1])
+            while at < stop and tile.slots[at] < high:
+                slots[end] = tile.slots[at] - low
+                at, end = at + np.uint64(1), end + np.uint64(1)
+            lengths[segment, row], cursors[row] = np.int64(at) - cursors[row], at
+    return lengths, slots
+
+
+def join(tiles: list[CompressedTile], bounds: Array, caches: Caches) -> CompressedRows:
+    """Empties `tiles` as it goes, to save memory."""
+    lengths = np.concatenate([tile.lengths for tile in tiles], axis=1)
+    (segments, rows), total = lengths.shape, int(lengths.sum())
+    starts, slots = zeros((segments, rows + 1), np.int64), zeros((_UNROLL + total,), tiles[0].slots.dtype)
+    starts[:, 1:] = lengths
+    starts[:1, 0] = _UNROLL  # The scatter of a short row reads what comes before it.
+    np.cumsum(starts, out=starts.reshape(-1))
+    while tiles:
+        tile, taken = tiles.pop(), 0
+        first = rows - tile.lengths.shape[1]
+        for low, high in starts[:, [first, rows]].tolist():
+            slots[low:high] = tile.slots[taken : taken + high - low]
+            taken += high - low
+        rows = first
+    # A row needs a line for its start and one for its gradient, and its slots rarely begin where a line does.
+    lines = 3 + total * slots.itemsize / CACHE_LINE / max(1, lengths.size)
+    return CompressedRows(bounds, caches.rows_ahead(lines), starts, slots)
 
 
 @borrowing
@@ -73,33 +104,37 @@ def accumulate_rows(
     layout: CompressedRows,
     segment: int,
     gradients: Array,
+    gathered: bool,
     rows: Array,
     first: int,
     last: int,
     part: Array,
     tile: Array,
 ) -> None:
-    starts, slots, final = layout.starts[segment], layout.slots, len(rows) - 1
+    starts, slots, ahead, final = layout.starts[segment], layout.slots, layout.ahead, len(rows) - 1
     line = CACHE_LINE // slots.itemsize
-    for row in rows[first : first + 2 * _AHEAD]:
-        prefetch(starts, row)
-        prefetch(gradients, 2 * np.int64(row))
-    for row in rows[first : first + _AHEAD]:
-        prefetch(slots, starts[row])
+    for i in range(first, min(last, first + 2 * ahead)):
+        prefetch(starts, rows[i])
+        prefetch(gradients, 2 * (i if gathered else np.int64(rows[i])))
+    for row in rows[first : min(last, first + ahead)]:
+        wanted = starts[row] & -line
+        while wanted < starts[row + np.uint64(1)]:
+            prefetch(slots, wanted)
+            wanted += line
     for i in range(first, last):
         # Two stages: where a row starts has to arrive before the row can be asked for.
-        later, next_up = rows[np.uint64(min(i + 2 * _AHEAD, final))], rows[np.uint64(min(i + _AHEAD, final))]
+        later, next_up = rows[np.uint64(min(i + 2 * ahead, final))], rows[np.uint64(min(i + ahead, final))]
         prefetch(starts, later)
-        prefetch(gradients, 2 * np.int64(later))
+        prefetch(gradients, 2 * (i if gathered else np.int64(later)))
         wanted, wanted_end = starts[next_up] & -line, starts[next_up + np.uint64(1)]
         row = rows[np.uint64(i)]
-        at, end = starts[row], starts[row + np.uint64(1)]
-        gradient, hessian = gradients[row, 0], gradients[row, 1]
+        at, end, pair = starts[row], starts[row + np.uint64(1)], np.uint64(i if gathered else np.int64(row))
+        gradient, hessian = gradients[pair, 0], gradients[pair, 1]
         while at + _UNROLL < end:
             prefetch(slots, min(wanted, wanted_end))  # spread out, as a burst of them stalls the core
-            _scatter(part, slots, at, _UNROLL, gradient, hessian)
+            _scatter(part, 0, slots, at, _UNROLL, gradient, hessian)
             at, wanted = at + _UNROLL, wanted + line
-        _scatter(part, slots, at, end - at, gradient, hessian)
+        _scatter(part, 0, slots, at, end - at, gradient, hessian)
         while wanted < wanted_end:
             prefetch(slots, wanted)
             wanted += line

@@ -1,30 +1,30 @@
 """The root's inverted index: for each slot, the rows that fall in it.
 
-Scattering a row costs a store per value, and a core does about one of those a cycle. Gathering a slot's rows
-costs only loads. Rows come in tiles whose gradients fit L1, and slots in groups. A slot's rows form one chain, or
-several if they are many, and a group's chains are sorted by length, so those gathered together need little padding.
+Scattering a row costs a load and a store per value. Gathering a slot's rows costs only the load. Rows come in tiles
+whose gradients stay in a cache, and slots in groups. A slot's rows form one chain, or several if they are many, and
+a group's chains are sorted by length, so those gathered together need little padding.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from perflab.hardware.machine import Machine
-from perflab.kernels.histogram.pairs import CHAINS, PAIR_BYTES, gather
+from perflab.kernels.histogram.pairs import CHAINS, FARTHEST_PAIR, PAIR_BYTES, PAIR_STEP, gather
+from perflab.kernels.histogram.sizes import Caches
 from perflab.kernels.histogram.slots import SlotRows
+from perflab.kernels.histogram.team import unlocked
 from perflab.kernels.jit import borrowing, jit
 from perflab.kernels.memory import Array, zeros
 
-_GROUP = 1040  # slots: four dense features
-_SEGMENT = 8 * _GROUP  # slots whose sums stay in L2 while every tile passes
 _LONGEST = 64  # rows in a chain: the most frequent bin of a skewed feature would leave the other chains idle
+_CHAIN_COST = 3  # A chain's slot is looked up, loaded and stored, where each of its rows is only loaded.
 
 
 class InvertedIndex(NamedTuple):
     bounds: Array
-    pace: Array
+    ahead: int  # entries of the stream between a prefetch and its use
     starts: Array  # [segment, tile], flattened: where its stream begins
-    stream: Array  # per bunch of chains: its group, its depth, and what `gather` reads
+    stream: Array  # per bunch of chains: its depth, and what `gather` reads
 
 
 class InvertedTile(NamedTuple):
@@ -32,90 +32,104 @@ class InvertedTile(NamedTuple):
     stream: Array
 
 
-def tile_rows(machine: Machine) -> int:
-    """As many pairs as L1 holds, and as 16-bit offsets can reach."""
-    return min(machine.cache(1).size // PAIR_BYTES, 2**16 // PAIR_BYTES - 1)
+class Shape(NamedTuple):
+    tile: int  # rows
+    group: int  # slots whose chains are sorted together
+    segment: int  # slots whose sums stay in L2 while every tile passes
 
 
-def join(tiles: list[InvertedTile], slots: int) -> InvertedIndex:
+def shape_for(rows_per_slot: float, caches: Caches) -> Shape:
+    """`rows_per_slot` is the share of all rows that an average slot has.
+
+    A tile fills L1, unless its chains would be too short to repay their slots. Then it takes up to half of L2.
+    """
+    tile, group = caches.l1 // PAIR_BYTES, caches.l1 // PAIR_BYTES // 4
+    if tile * rows_per_slot < 2 * _CHAIN_COST:
+        tile = min(caches.segment_slots, int(_LONGEST / 2 / max(rows_per_slot, 1e-9)))
+    groups = max(1, min(caches.segment_slots // 4, FARTHEST_PAIR) // group)
+    return Shape(min(tile, FARTHEST_PAIR), group, groups * group)
+
+
+def accesses(entries: int, slots: int, rows: int, shape: Shape) -> int:
+    """Estimates the loads and stores of pairs that a root takes through the index."""
+    chains = min(entries, slots * -(-rows // shape.tile))
+    return entries + _CHAIN_COST * chains + rows * -(-slots // shape.segment)
+
+
+def join(tiles: list[InvertedTile], slots: int, shape: Shape, caches: Caches) -> InvertedIndex:
     """Empties `tiles` as it goes, to save memory."""
     sizes = np.diff([tile.starts for tile in tiles]).T
     starts, count = np.cumsum(np.r_[0, sizes.ravel()]), len(tiles)
     stream = zeros((int(starts[-1]),), np.uint16)
     while tiles:
-        _place(tiles.pop(), starts[len(tiles) : -1 : count].copy(), stream)
-    # Segments differ in their share of the values, so equal shares of the work are unequal shares of the items.
-    pace = np.r_[np.searchsorted(starts, np.linspace(0, starts[-1], len(starts))[:-1]), len(starts) - 1]
-    return InvertedIndex(np.r_[0:slots:_SEGMENT, slots], pace, starts, stream)
+        tile = tiles.pop()
+        places = starts[len(tiles) : -1 : count]
+        for place, low, high in zip(places, tile.starts[:-1], tile.starts[1:], strict=True):
+            stream[place : place + high - low] = tile.stream[low:high]
+    return InvertedIndex(np.r_[0 : slots : shape.segment, slots], caches.entries_ahead, starts, stream)
 
 
-@borrowing
-def _place(tile: InvertedTile, places: Array, stream: Array) -> None:
-    for segment, place in enumerate(places):
-        piece, into = tile.stream[tile.starts[segment] : tile.starts[segment + 1]], stream[place:]
-        for i in range(len(piece)):
-            into[i] = piece[i]
+def pace(index: InvertedIndex) -> Array:
+    """Returns the work item at which each equal share of the stream begins. Segments differ in their entries."""
+    starts = index.starts
+    return np.r_[np.searchsorted(starts, np.linspace(0, starts[-1], len(starts))[:-1]), len(starts) - 1]
 
 
-@jit
-def invert(tile: SlotRows, slots: int, size: int) -> InvertedTile:
-    """Padding points to a zero pair after the `size` rows of a tile."""
-    ends, rows = _rows_by_slot(tile, slots)
-    groups = -(-slots // _GROUP)
-    stream = np.empty(3 * len(rows) + groups * (2 + CHAINS * (_LONGEST + 1)), np.uint16)
-    starts, at = np.zeros(-(-slots // _SEGMENT) + 1, np.int64), 0
-    for base in range(0, slots, _GROUP):
-        chains = _longest_first(ends[base : base + _GROUP + 1])
-        for first in range(0, len(chains), CHAINS):
-            depth = chains[first, 2]
-            stream[at], stream[at + 1] = base % _SEGMENT, depth
-            lines = stream[at + 2 : at + 2 + CHAINS * (depth + 1)]
-            for i in range(len(lines)):  # idle chains add zero to a slot of our own
-                lines[i] = PAIR_BYTES * (chains[first, 0] if i < CHAINS else size)
-            for chain in range(min(CHAINS, len(chains) - first)):
-                slot, start, length = chains[first + chain]
-                lines[chain] = PAIR_BYTES * slot
-                for step in range(length):
-                    lines[np.uint64(CHAINS * (step + 1) + chain)] = PAIR_BYTES * rows[np.uint64(start + step)]
-            at += 2 + len(lines)
-        starts[base // _SEGMENT + 1] = at
-    return InvertedTile(starts, stream[:at].copy())
-
-
-@jit
-def _rows_by_slot(tile: SlotRows, slots: int) -> tuple[Array, Array]:
-    """Where each slot's rows begin, and the rows: a counting sort."""
-    places = np.zeros(slots + 2, np.uint32)
-    counts, cursors = places[2:], places[1:]
+@unlocked
+def invert(tile: SlotRows, slots: int, shape: Shape) -> InvertedTile:
+    """Counts each slot's rows, lays out their chains, and then writes each row straight to its place."""
+    cursors = np.zeros(slots, np.uint32)
     for slot in tile.slots:
-        counts[slot] += 1
-    for slot in range(slots):
-        counts[slot] += cursors[slot]
-    rows = np.empty(len(tile.slots), np.uint16)
+        cursors[slot] += 1
+    most = min(slots, len(tile.slots)) + len(tile.slots) // _LONGEST
+    heads, order = np.empty(most, np.int64), np.empty((most, 3), np.int64)
+    padding = -(-slots // shape.group) * (1 + CHAINS * (_LONGEST + 1))
+    stream = np.empty(len(tile.slots) + 2 * most + padding, np.uint16)
+    starts, at, chains = np.zeros(-(-slots // shape.segment) + 1, np.int64), 0, 0
+    for base in range(0, slots, shape.group):
+        count = _longest_first(cursors[base : base + shape.group], chains, order)
+        for first in range(0, count, CHAINS):
+            stream[at] = depth = order[first, 2]
+            lines = stream[at + 1 : at + 1 + CHAINS * (depth + 1)]
+            for i in range(len(lines)):  # Padding points to a zero pair after the rows of a tile.
+                lines[i] = PAIR_STEP * shape.tile
+            for lane in range(CHAINS):  # Idle lanes add that zero to the slot of the last chain.
+                lines[lane] = PAIR_STEP * (base % shape.segment + order[min(first + lane, count - 1), 0])
+                if first + lane < count:
+                    heads[order[first + lane, 1]] = at + 1 + CHAINS + lane
+            at += 1 + len(lines)
+        starts[base // shape.segment + 1], chains = at, chains + count
     for row in range(len(tile.starts) - 1):
         for slot in tile.slots[tile.starts[row] : tile.starts[row + 1]]:
-            rows[cursors[slot]] = row
-            cursors[slot] += 1
-    return places[:-1], rows
+            cursor = np.int64(cursors[slot])
+            cursors[slot] = cursor + 1
+            place = heads[np.uint64(cursor // _LONGEST)] + CHAINS * (cursor % _LONGEST)
+            stream[np.uint64(place)] = PAIR_STEP * row
+    return InvertedTile(starts, stream[:at])
 
 
 @jit
-def _longest_first(ends: Array) -> Array:
-    """Each chain's slot, its start among the sorted rows, and its length."""
+def _longest_first(counts: Array, number: int, order: Array) -> int:
+    """Numbers the chains of some slots from `number` on, and returns how many there are.
+
+    `order` gets each chain's slot, number and length. Each count is replaced by the number of its slot's first
+    chain times the longest length, so that counting on from there gives each row's chain and its place in it.
+    """
     places = np.zeros(_LONGEST + 2, np.int64)
-    for slot in range(len(ends) - 1):
-        for start in range(np.int64(ends[slot]), np.int64(ends[slot + 1]), _LONGEST):
-            places[_LONGEST + 1 - min(_LONGEST, ends[slot + 1] - start)] += 1
-    for shortfall in range(_LONGEST + 1):
+    for count in counts:
+        places[1] += count // _LONGEST
+        places[_LONGEST + 1 - count % _LONGEST] += 1
+    for shortfall in range(_LONGEST):
         places[shortfall + 1] += places[shortfall]
-    chains = np.empty((places[-1], 3), np.int64)
-    for slot in range(len(ends) - 1):
-        for start in range(np.int64(ends[slot]), np.int64(ends[slot + 1]), _LONGEST):
-            length = min(_LONGEST, ends[slot + 1] - start)
+    for slot in range(len(counts)):
+        left = np.int64(counts[slot])
+        counts[slot] = number * _LONGEST
+        while left > 0:
+            length = min(left, _LONGEST)
             at = places[_LONGEST - length]
-            chains[at, 0], chains[at, 1], chains[at, 2] = slot, start, length
-            places[_LONGEST - length] += 1
-    return chains
+            order[at, 0], order[at, 1], order[at, 2] = slot, number, length
+            places[_LONGEST - length], number, left = at + 1, number + 1, left - length
+    return int(places[_LONGEST])
 
 
 @borrowing
@@ -123,6 +137,7 @@ def accumulate_index(
     layout: InvertedIndex,
     segment: int,
     gradients: Array,
+    gathered: bool,
     rows: Array,
     first: int,
     last: int,
@@ -137,6 +152,6 @@ def accumulate_index(
             tile[i] = source[i]
         at, end = layout.starts[segment * tiles + t], layout.starts[segment * tiles + t + 1]
         while at < end:
-            depth = np.int64(stream[np.uint64(at + 1)])
-            gather(part, stream[np.uint64(at)], stream, at + 2, tile, depth)
-            at += 2 + CHAINS * (depth + 1)
+            depth = np.int64(stream[np.uint64(at)])
+            gather(part, stream, at + 1, tile, depth, layout.ahead)
+            at += 1 + CHAINS * (depth + 1)

@@ -1,35 +1,56 @@
-"""Dense tables: each row's features in panels, whose part of the histogram stays in L2."""
+"""Dense tables: each row's bins side by side, cut into panels only if their sums would not stay in L2.
+
+No cache line holds bins of two panels, so a node fetches each of its rows' lines once.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from perflab.kernels.histogram.pairs import scatterer
+from perflab.kernels.histogram.sizes import Caches
 from perflab.kernels.intrinsics import prefetch
 from perflab.kernels.jit import borrowing
-from perflab.kernels.memory import Array, zeros
+from perflab.kernels.memory import CACHE_LINE, Array, zeros
 
-WIDTH = 32  # features in a panel: 133 kB of sums, and half a cache line of each row
 STRIDE = 260  # slots of a feature: with 256, equal bins of all features would fight over one cache set
-_AHEAD = 32  # rows: covers a trip to memory
-_scatter = scatterer(WIDTH, STRIDE)
+_UNROLL = CACHE_LINE // 2
+_scatter = scatterer(_UNROLL, STRIDE)
 
 
 class Panels(NamedTuple):
     """Missing values are summed like any other, to save a test on each; their slots are cleared later."""
 
     bounds: Array
-    pace: Array
-    bins: Array  # uint8 [panel, row, WIDTH]
+    ahead: int  # rows between a prefetch and its use
+    bins: Array  # uint8 [panel, row, byte]; the padding of a row comes before its bins
 
 
-def to_panels(table: Array, offsets: Array) -> Panels:
-    rows, features = table.shape
-    firsts = range(0, features, WIDTH)
-    bins = zeros((len(firsts), rows, WIDTH), np.uint8)
-    for panel, first in zip(bins, firsts, strict=True):
-        panel[:, first - features :] = table[:, first : first + WIDTH]
-    return Panels(offsets[[*firsts, features]], np.empty(0, np.int64), bins)
+def cuts(features: int, caches: Caches) -> Array:
+    """Returns the first feature of each panel, and the end. The panels are equally wide, to share out evenly."""
+    fitting = caches.segment_slots // STRIDE
+    count = 1 if features <= fitting else -(-features // max(CACHE_LINE, fitting - fitting % CACHE_LINE))
+    return np.arange(count + 1) * features // count
+
+
+def to_panels(table: Array, features: Array, caches: Caches) -> Panels:
+    widest = int(np.diff(features).max())
+    lines = -(-widest // CACHE_LINE)
+    bins = zeros(
+        (len(features) - 1, len(table), _UNROLL if widest <= _UNROLL else lines * CACHE_LINE), np.uint8
+    )
+    for panel, first, end in zip(bins, features[:-1], features[1:], strict=True):
+        panel[:, first - end :] = table[:, first:end]
+    return Panels(features * STRIDE, caches.rows_ahead(lines + 1), bins)
+
+
+@borrowing
+def _fetch(bins: Array, gradients: Array, row: int, pair: int) -> None:
+    prefetch(gradients, 2 * pair)
+    at, end = row * bins.shape[1], (row + 1) * bins.shape[1]
+    while at < end:
+        prefetch(bins, at)
+        at += CACHE_LINE
 
 
 @borrowing
@@ -37,21 +58,25 @@ def accumulate_panel(
     layout: Panels,
     segment: int,
     gradients: Array,
+    gathered: bool,
     rows: Array,
     first: int,
     last: int,
     part: Array,
     tile: Array,
 ) -> None:
-    bins, features = layout.bins[segment], len(part) // STRIDE
-    for row in rows[first : first + _AHEAD]:
-        prefetch(bins, WIDTH * np.int64(row))
-        prefetch(gradients, 2 * np.int64(row))
+    bins, features, final = layout.bins[segment], len(part) // STRIDE, len(rows) - 1
+    odd = (features - 1) % _UNROLL + 1
+    for i in range(first, min(last, first + layout.ahead)):
+        _fetch(bins, gradients, np.int64(rows[i]), i if gathered else np.int64(rows[i]))
     for i in range(first, last):
-        coming = np.int64(rows[np.uint64(min(i + _AHEAD, len(rows) - 1))])
-        prefetch(bins, WIDTH * coming)
-        prefetch(gradients, 2 * coming)
-        row = rows[np.uint64(i)]
-        _scatter(
-            part, bins, WIDTH * (np.int64(row) + 1) - features, features, gradients[row, 0], gradients[row, 1]
-        )
+        coming = np.int64(rows[np.uint64(min(i + layout.ahead, final))])
+        _fetch(bins, gradients, coming, i if gathered else coming)
+        row = np.int64(rows[np.uint64(i)])
+        pair, at = np.uint64(i if gathered else row), (row + 1) * bins.shape[1] - features
+        gradient, hessian = gradients[pair, 0], gradients[pair, 1]
+        _scatter(part, 0, bins, at, odd, gradient, hessian)
+        done = odd
+        while done < features:
+            _scatter(part, done * STRIDE, bins, at + done, _UNROLL, gradient, hessian)
+            done += _UNROLL

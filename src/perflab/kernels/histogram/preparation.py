@@ -1,16 +1,27 @@
-"""From a table to the layouts that a variant reads."""
+"""From a table to the layouts that a variant reads. They do not depend on the number of threads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from perflab.hardware.processor import this_machine
 from perflab.kernels.histogram import compressed, index, panels, slots
+from perflab.kernels.histogram.sizes import Caches, these_caches
 from perflab.kernels.histogram.table import Table
+from perflab.kernels.histogram.team import each, spread
 from perflab.kernels.memory import Array
 
-_DENSE = 0.6  # updates per cell from which summing the missing values beats skipping them
-_SHORTEST_CHAIN = 2  # rows per tile and slot, on average, from which gathering them pays
+# Layouts are compared by their accesses to memory, of which scattering a value takes a load and a store.
+_UPDATE = 2
+_INVERSION = 24  # accesses to list one value, count it, and write and copy its place in the index
+
+
+@dataclass(frozen=True)
+class Root:
+    """The root's index. Its slots are where the layout's are, but it may leave out others."""
+
+    slots: slots.Slots
+    layout: index.InvertedIndex
+    tile: int
 
 
 @dataclass(frozen=True)
@@ -19,46 +30,70 @@ class Prepared:
     updates: int  # that the node of all rows takes in `layout`
     slots: slots.Slots
     layout: panels.Panels | compressed.CompressedRows
-    index: index.InvertedIndex | None
-    tile: int
+    index: Root | None = None
+
+    def spread(self, threads: int) -> "Prepared":
+        """Returns a copy whose large arrays lie near the threads that will read them."""
+        old, root = self.layout, self.index
+        layout: panels.Panels | compressed.CompressedRows
+        if isinstance(old, panels.Panels):
+            layout = old._replace(bins=spread(old.bins, threads))
+        else:
+            layout = old._replace(starts=spread(old.starts, threads), slots=spread(old.slots, threads))
+        if root:
+            root = replace(root, layout=root.layout._replace(stream=spread(root.layout.stream, threads)))
+        return replace(self, layout=layout, index=root)
 
 
 def plain(table: Table, cuts: Array | None = None) -> Prepared:
     """Without bundles. Without `cuts`, one list of 32-bit slots per row, as the original algorithm has it."""
     plan, features = slots.separate(table.widths), np.array([0, table.shape[1]]) if cuts is None else cuts
-    layout = compressed.allocate(
-        plan.offsets, table.counts, table.shape[0], features, narrow=cuts is not None
-    )
-    return _filled(table, plan, layout, with_index=False)
+    layout = _compressed(table, plan, plan.offsets[features], cuts is not None, these_caches(), threads=1)
+    return Prepared(table.shape[0], table.entries, plan, layout)
 
 
-def tuned(table: Table, root_index: bool, threads: int) -> Prepared:
-    rows, features = table.shape
-    plan = slots.bundled(table, np.array([0]))
-    updates = slots.updates(table, plan)
+def tuned(table: Table, root_index: bool | None, trees: int, skip_modes: bool, threads: int) -> Prepared:
+    """If `root_index` is None, there is an index only if the roots of so many `trees` will repay making it."""
+    (rows, features), caches = table.shape, these_caches()
+    draft = slots.planned(table, np.array([0, features]), skip_modes)
+    cuts = compressed.cuts(draft.offsets, draft.updates, rows, caches)
+    # What compressed rows cost, in updates. A panel's update is cheaper by a third, as its slot is nearly fixed.
+    work = draft.updates.sum() + rows * (len(cuts) - 1) * compressed.ROW_PIECE // 2
     layout: panels.Panels | compressed.CompressedRows
-    if table.dense is not None and updates.sum() > _DENSE * rows * features:
-        plan = slots.separate(np.full(features, panels.STRIDE))
-        plan = plan._replace(unused=plan.offsets[:-1][table.counts < rows] + table.missing)
-        layout = panels.to_panels(table.dense, plan.offsets)
+    if table.dense is not None and table.dense.size and table.dense.size < 1.5 * work:
+        plan = slots.strided(table, panels.STRIDE)
+        root_plan = slots.without_modes(table, plan, np.array([0, features])) if skip_modes else plan
+        layout = panels.to_panels(table.dense, panels.cuts(features, caches), caches)
+        updates = work = table.dense.size
     else:
-        cuts = compressed.cuts(plan.offsets, updates, rows, threads)
-        plan = slots.bundled(table, cuts)  # so that the thread that sums a segment can also fold it
-        layout = compressed.allocate(plan.offsets, slots.updates(table, plan), rows, cuts, narrow=True)
-    return _filled(table, plan, layout, root_index)
+        # Planned again within the cuts, so that the thread that sums a segment can also finish it.
+        plan = root_plan = slots.planned(table, cuts, skip_modes)
+        layout = _compressed(table, plan, plan.offsets[cuts], True, caches, threads)
+        updates = int(plan.updates.sum())
+    entries, count = int(root_plan.updates.sum()), int(plan.offsets[-1])
+    used = int(np.minimum(np.diff(plan.offsets), draft.widths)[root_plan.updates > 0].sum())
+    shape = index.shape_for(entries / max(1, rows * used), caches)
+    saving = _UPDATE * work - index.accesses(entries, used, rows, shape)
+    cost = 0 if root_index else _INVERSION * entries
+    if root_index is False or not entries or saving * trees <= cost:
+        return Prepared(rows, updates, plan, layout)
+    tiles = each(
+        lambda tile: index.invert(slots.encode(table, tile, root_plan), count, shape),
+        table.tiles(shape.tile),
+        threads,
+    )
+    root = Root(root_plan, index.join(tiles, count, shape, caches), shape.tile)
+    return Prepared(rows, updates, plan, layout, root)
 
 
-def _filled(
-    table: Table, plan: slots.Slots, layout: panels.Panels | compressed.CompressedRows, with_index: bool
-) -> Prepared:
-    rows, size, count = table.shape[0], index.tile_rows(this_machine()), int(plan.offsets[-1])
-    updates, inverted = int(slots.updates(table, plan).sum()), []
-    with_index = with_index and updates * min(size, rows) > _SHORTEST_CHAIN * count * rows
-    if with_index or isinstance(layout, compressed.CompressedRows):
-        for number, entries in enumerate(table.tiles(size)):
-            tile = slots.encode(entries, plan)
-            if isinstance(layout, compressed.CompressedRows):
-                compressed.append(layout, number * size, tile)
-            if with_index:
-                inverted.append(index.invert(tile, count, size))
-    return Prepared(rows, updates, plan, layout, index.join(inverted, count) if inverted else None, size)
+def _compressed(
+    table: Table, plan: slots.Slots, bounds: Array, narrow: bool, caches: Caches, threads: int
+) -> compressed.CompressedRows:
+    # A tile's slots fit in L2, unless there are so many features that setting out for each tile would cost more.
+    size = max(caches.l2 // 4, 4 * table.shape[1]) * table.shape[0] // max(1, table.cells)
+    tiles = each(
+        lambda tile: compressed.compress(slots.encode(table, tile, plan), bounds, narrow),
+        table.tiles(max(1, size)),
+        threads,
+    )
+    return compressed.join(tiles, bounds, caches)

@@ -11,6 +11,7 @@ from perflab.kernels.memory import Array, read_only
 
 MISSING = 255  # in the tables that the lab makes, which so have 255 bins for values
 _NO_MISSING = -1
+_SAMPLE = 1000  # rows, which give the share of a bin to within about 3%
 
 
 class Entries(NamedTuple):
@@ -39,14 +40,26 @@ class Table:
         else:
             _survey_dense(self.dense, self.missing, self.widths, self.counts, self.patterns)
         self.entries = int(self.counts.sum())
+        self.cells = (
+            self.entries if self.dense is None else self.dense.size
+        )  # that a pass over the table reads
+        # Per feature of a dense table: its most frequent bin, and that bin's share of its values.
+        self.modes, self.mode_shares = np.zeros(self.shape[1], np.int64), np.zeros(self.shape[1])
+        if self.dense is not None and self.dense.size:
+            sample = np.random.default_rng(0).choice(
+                self.shape[0], min(self.shape[0], _SAMPLE), replace=False
+            )
+            _find_modes(
+                np.ascontiguousarray(self.dense[sample].T), self.missing, self.modes, self.mode_shares
+            )
 
-    def tiles(self, size: int) -> Iterator[Entries]:
-        """`size` rows at a time, so that no pass needs a second copy of the table."""
-        for first in range(0, self.shape[0], size):
+    def tiles(self, size: int) -> Iterator[Array | Entries]:
+        """Yields `size` rows at a time, so that no pass needs a second copy of the table. There is always a tile."""
+        for first in range(0, max(1, self.shape[0]), size):
             if self.dense is None:
                 yield self._sparse._replace(starts=self._sparse.starts[first : first + size + 1])
             else:
-                yield _present(self.dense[first : first + size], self.missing)
+                yield self.dense[first : first + size]
 
 
 def _sparse_entries(matrix: Any, missing: int) -> Entries:
@@ -94,13 +107,13 @@ def _survey_entries(entries: Entries, widths: Array, counts: Array, patterns: Ar
 
 
 @jit
-def _present(bins: Array, missing: int) -> Entries:
-    starts = np.zeros(len(bins) + 1, np.int64)
-    features, values = np.empty(bins.size + 1, np.uint32), np.empty(bins.size + 1, np.uint16)
-    end = np.uint64(0)
-    for row in range(len(bins)):
-        for feature in range(bins.shape[1]):
-            features[end], values[end] = feature, bins[row, feature]  # overwritten if missing: saves a branch
-            end += np.uint64(bins[row, feature] != missing)
-        starts[row + 1] = end
-    return Entries(starts, features, values)
+def _find_modes(columns: Array, missing: int, modes: Array, shares: Array) -> None:
+    """A bin with under an eighth of the rows is not worth skipping, and its share is left at zero."""
+    for feature, column in enumerate(columns):
+        counts, mode, present = np.zeros(256, np.int64), 0, 0
+        for value in column:
+            counts[value] += value != missing
+        for value in range(256):
+            mode, present = value if counts[value] > counts[mode] else mode, present + counts[value]
+        if 8 * counts[mode] > len(column):
+            modes[feature], shares[feature] = mode, counts[mode] / present

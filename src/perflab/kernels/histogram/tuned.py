@@ -1,9 +1,9 @@
 """Shares a node among threads, whatever the layout of its table.
 
 A layout cuts the histogram into segments at its `bounds`, and a work item is one segment of one block of
-rows, taken segment by segment. The first thread to reach a segment writes to the result itself; only
-those that join it need a private copy. So the more segments there are, the less is zeroed and reduced.
-If items differ in their work, the layout's `pace` gives the item at which each equal share of it begins.
+rows, taken segment by segment. The thread that gets a segment's first item writes to the result itself; only
+those that join it need a private copy. So the more segments there are, the less is zeroed and reduced, and a
+static schedule adds in the same order every time.
 """
 
 from typing import Any, NamedTuple
@@ -19,33 +19,33 @@ from perflab.kernels.histogram.pairs import add, clear
 from perflab.kernels.histogram.panels import Panels, accumulate_panel
 from perflab.kernels.histogram.phases import ACCUMULATE, REDUCE, WHOLE, ZERO, charge, now
 from perflab.kernels.histogram.slots import finish
-from perflab.kernels.intrinsics import fetch_add
 from perflab.kernels.jit import borrowing, parallel_borrowing
 from perflab.kernels.memory import Array
 from perflab.kernels.threads import Schedule, next_chunk
 
 Layout = Panels | CompressedRows | InvertedIndex
 ACCUMULATORS = {Panels: accumulate_panel, CompressedRows: accumulate_rows, InvertedIndex: accumulate_index}
-_UNTOUCHED, _OWNER, _HELPER = range(3)
-_FEW_SLOTS = 10_000  # that one thread reduces in the time that another parallel region would take
-_FINISHED = -1  # in place of the number of visitors, if one did it all
+_UNTOUCHED, _OWNER, _HELPER, _FINISHER = range(4)  # a member's role in a segment
 
 
 class Workspace(NamedTuple):
     """What stays the same from node to node."""
 
-    folds: Array
-    unused: Array
+    steps: Array  # for `finish`
+    pace: Array  # if items differ in their work, the item at which each equal share of it begins
     private: Array  # [thread, slot, 2]
-    tiles: Array  # [thread, ...]
-    ledger: (
-        Array  # the first line counts the items taken and each segment's visitors; then come members' roles
-    )
+    tiles: Array  # [thread, ...]: gradients in float64, for the root's index
+    gathered: Array  # [thread, row, 2]: the gradients of a node's rows, side by side
+    ledger: Array  # The first line counts the items taken. Then comes a line for each member, with its roles.
     tally: Array
 
 
 def accumulate(layout: Layout, *arguments: Any) -> None:
-    """Adds `rows[first:last]` to a segment's `part` of the sums: segment, gradients, rows, first, last, part, tile."""
+    """Adds `rows[first:last]` to a segment's `part` of the sums.
+
+    The arguments are segment, gradients, gathered, rows, first, last, part and tile. If the gradients are
+    `gathered`, they are in the order of `rows` and not of the table.
+    """
     ACCUMULATORS[type(layout)](layout, *arguments)  # type: ignore[operator]
 
 
@@ -62,6 +62,7 @@ def sum_piece(
     member: int,
     segment: int,
     gradients: Array,
+    gathered: bool,
     rows: Array,
     first: int,
     last: int,
@@ -74,36 +75,14 @@ def sum_piece(
     if fresh:
         clear(part)
         clock = charge(space.tally[member], ZERO, clock)
-    accumulate(layout, segment, gradients, rows, first, last, part, space.tiles[member])
+    accumulate(layout, segment, gradients, gathered, rows, first, last, part, space.tiles[member])
     return charge(space.tally[member], ACCUMULATE, clock)
 
 
 @borrowing
-def build_alone(
-    layout: Layout, space: Workspace, trusted: bool, gradients: Array, rows: Array, sums: Array
-) -> int:
-    problem = misfit(gradients, rows[:0] if trusted else rows, sums)
-    if problem != FIT:
-        return problem
-    start = clock = now()
-    for segment in range(len(layout.bounds) - 1):
-        clock = sum_piece(
-            layout,
-            space,
-            numba.int64(0),
-            segment,
-            gradients,
-            rows,
-            numba.int64(0),
-            len(rows),
-            sums,
-            segment >= 0,
-            clock,
-        )
-    finish(space.folds, space.unused, sums, layout.bounds[0], layout.bounds[-1])
-    charge(space.tally[0], REDUCE, clock)
-    charge(space.tally[0], WHOLE, start)
-    return FIT
+def _gather(gradients: Array, rows: Array, into: Array) -> None:
+    for i in range(len(rows)):
+        into[i, 0], into[i, 1] = gradients[rows[i], 0], gradients[rows[i], 1]
 
 
 @borrowing
@@ -118,32 +97,44 @@ def _work(
     member: int,
     team: int,
 ) -> None:
-    counters, roles, clock = space.ledger[0], space.ledger[1 + member], now()
+    roles, clock, gathered = space.ledger[1 + member], now(), member < 0
     segments, blocks, turn = len(layout.bounds) - 1, max(1, -(-len(rows) // block)), 0
     for segment in range(segments):
         roles[segment] = _UNTOUCHED
     while True:
-        item, end = next_chunk(schedule, segments * blocks, member, team, turn, counters)
+        item, end = next_chunk(schedule, segments * blocks, member, team, turn, space.ledger[0])
         if item == end:
             return
         turn += 1
-        if len(layout.pace):
-            item, end = layout.pace[item], layout.pace[end]
+        if len(space.pace):
+            item, end = space.pace[item], space.pace[end]
+        elif not gathered and end - item >= 2 * blocks and len(rows) <= space.gathered.shape[1]:
+            _gather(gradients, rows, space.gathered[member])  # once, and not again for each segment
+            gathered = True
         while item < end:
             segment, first = divmod(item, blocks)
             last = min(blocks, first + end - item)
             fresh = roles[segment] == _UNTOUCHED
             if fresh:
-                roles[segment] = _HELPER if fetch_add(counters, 1 + segment, 1) else _OWNER
+                roles[segment] = _HELPER if first else _OWNER
             target = sums if roles[segment] == _OWNER else space.private[member]
+            source = space.gathered[member] if gathered else gradients
             low, high = first * block, min(last * block, len(rows))
             clock = sum_piece(
-                layout, space, member, segment, gradients, rows, low, high, target, fresh, clock
+                layout, space, member, segment, source, gathered, rows, low, high, target, fresh, clock
             )
-            if last - first == blocks and not len(layout.pace):  # the index cuts through bundles
-                finish(space.folds, space.unused, sums, layout.bounds[segment], layout.bounds[segment + 1])
-                counters[1 + segment], clock = _FINISHED, charge(space.tally[member], REDUCE, clock)
+            if last - first == blocks and not len(space.pace):  # The index's segments cut through features.
+                finish(space.steps, sums, layout.bounds[segment], layout.bounds[segment + 1])
+                roles[segment], clock = _FINISHER, charge(space.tally[member], REDUCE, clock)
             item += last - first
+
+
+@borrowing
+def _with_role(space: Workspace, segment: int, role: int, team: int) -> int:
+    count = 0
+    for member in range(team):
+        count += space.ledger[1 + member, segment] == role
+    return count
 
 
 @borrowing
@@ -162,11 +153,27 @@ def _reduce(bounds: Array, space: Workspace, sums: Array, member: int, reducers:
 
 
 @borrowing
-def _private_slots(bounds: Array, counters: Array) -> int:
-    slots = 0
+def _finish_shared(bounds: Array, space: Workspace, sums: Array, team: int, start: int) -> None:
+    """Finishes the segments that no one member did alone, and notes the time since the call's `start`."""
+    clock = now()
     for segment in range(len(bounds) - 1):
-        slots += max(0, counters[1 + segment] - 1) * (bounds[segment + 1] - bounds[segment])
-    return slots
+        if not _with_role(space, segment, numba.int64(_FINISHER), team):
+            finish(space.steps, sums, bounds[segment], bounds[segment + 1])
+    charge(space.tally[0], REDUCE, clock)
+    charge(space.tally[0], WHOLE, start)
+
+
+@borrowing
+def build_alone(
+    layout: Layout, space: Workspace, trusted: bool, block: int, gradients: Array, rows: Array, sums: Array
+) -> int:
+    """`trusted` rows are known to be in range."""
+    problem = misfit(gradients, rows[:0] if trusted else rows, sums)
+    if problem == FIT:
+        start, zero, one = now(), numba.int64(0), numba.int64(1)
+        _work(layout, space, gradients, rows, sums, block, Schedule(zero, zero), zero, one)
+        _finish_shared(layout.bounds, space, sums, one, start)
+    return problem
 
 
 @parallel_borrowing
@@ -177,29 +184,26 @@ def build_together(
     block: int,
     schedule: Schedule,
     team: int,
+    grain: int,
     gradients: Array,
     rows: Array,
     sums: Array,
 ) -> int:
-    """`trusted` rows are known to be in range."""
+    """`grain` is the number of additions that repay a parallel region."""
     problem = misfit(gradients, rows[:0] if trusted else rows, sums)
     if problem != FIT:
         return problem
-    start, segments, counters = now(), len(layout.bounds) - 1, space.ledger[0]
-    for column in range(1 + segments):
-        counters[column] = 0
+    start, bounds, copies = now(), layout.bounds, 0
+    space.ledger[0, 0] = 0
     for k in prange(team):
         _work(layout, space, gradients, rows, sums, block, schedule, numba.int64(k), team)
-    copies = _private_slots(layout.bounds, counters)
-    if copies > _FEW_SLOTS:
+    for segment in range(len(bounds) - 1):
+        helpers = _with_role(space, segment, numba.int64(_HELPER), team)
+        copies += helpers * (bounds[segment + 1] - bounds[segment])
+    if copies > grain:
         for k in prange(team):
-            _reduce(layout.bounds, space, sums, numba.int64(k), team, team)
+            _reduce(bounds, space, sums, numba.int64(k), team, team)
     elif copies:
-        _reduce(layout.bounds, space, sums, numba.int64(0), numba.int64(1), team)
-    clock = now()
-    for segment in range(segments):
-        if counters[1 + segment] != _FINISHED:
-            finish(space.folds, space.unused, sums, layout.bounds[segment], layout.bounds[segment + 1])
-    charge(space.tally[0], REDUCE, clock)
-    charge(space.tally[0], WHOLE, start)
+        _reduce(bounds, space, sums, numba.int64(0), numba.int64(1), team)
+    _finish_shared(bounds, space, sums, team, start)
     return FIT
