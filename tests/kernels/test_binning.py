@@ -1,3 +1,4 @@
+import pickle
 from datetime import date
 from decimal import Decimal
 
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from perflab.kernels.histogram import to_bins
+from perflab.kernels.histogram import Binner, to_bins
 
 
 def bins_of(column):
@@ -99,3 +100,65 @@ def test_masks_and_large_integers_survive_in_any_container(table):
 def test_a_column_without_an_order_is_refused(column, message):
     with pytest.raises(ValueError, match=message):
         to_bins(pd.DataFrame({"a": column}))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_new_data_get_the_bins_that_the_edges_give(seed):
+    random = np.random.default_rng(seed)
+    max_bins, dtype = random.choice([2, 3, 16, 255]), random.choice(["f4", "f8", "i2", "i8"])
+    train = (random.normal(size=(900, 18)) ** 3 * 10 ** random.uniform(0, 2, 18)).astype(dtype)
+    train[random.random(train.shape) < random.random()] = 0
+    test = np.r_[
+        train[:50], random.normal(size=(50, 18)) * 300, np.full((3, 18), [[np.inf], [-np.inf], [np.nan]])
+    ]
+    binner = pickle.loads(pickle.dumps(Binner(max_bins, threads=1 + seed % 2).fit(train)))
+    expected = np.transpose(
+        [np.searchsorted(edges, x) for edges, x in zip(binner.edges, test.T, strict=True)]
+    )
+    expected[-1] = 255
+    assert np.array_equal(binner.transform(test), expected)
+    fitted = Binner(max_bins).fit_transform(train)
+    assert np.array_equal(binner.transform(train), fitted)
+    for edges, bins, column in zip(binner.edges, fitted.T, train.T, strict=True):
+        distinct = len(np.unique(column))
+        assert len(np.unique(bins)) == len(edges) + 1 <= max_bins
+        assert distinct > max_bins or len(edges) + 1 == distinct
+
+
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_a_row_of_any_column_type_gets_the_same_bin_alone_as_in_its_table(kind):
+    frame = pd.DataFrame({"a": COLUMNS[kind]})
+    binner = pickle.loads(pickle.dumps(Binner().fit(frame)))
+    assert [binner.transform(frame[row : row + 1]).item() for row in range(3)] == [1, 255, 0]
+    assert binner.transform(pa.Table.from_pandas(frame[:1])).item() == 1 and len(binner.edges[0]) == 1
+
+
+def test_categories_are_matched_by_label_and_an_unknown_one_is_missing():
+    binner = Binner().fit(pd.DataFrame({"a": pd.Categorical(["x", "y", "z"])}))
+    new = pd.DataFrame({"a": pd.Categorical(["z", "w", "x"], ["z", "x", "w"])})
+    assert binner.transform(new).ravel().tolist() == [2, 255, 0] and binner.edges[0].tolist() == ["x", "y"]
+
+
+def test_large_integers_are_compared_exactly_with_floats_and_sparse_rows_keep_their_bins():
+    binner = Binner().fit(sparse.csr_array([[2**62 - 1, 0], [2**62 + 1, 0], [0, 0]]))
+    assert binner.transform(np.array([[2.0**62, 1], [np.nan, np.nan]])).tolist() == [[1, 0], [255, 255]]
+    assert binner.transform(sparse.csr_array([[5, 0]])).tolist() == [[0, 255]]
+
+
+FITTED = Binner().fit(pd.DataFrame({"a": [1, 2], "b": [3, 4]}))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: Binner(256), "at most 255"),
+        (lambda: Binner(1), "at least 2"),
+        (lambda: Binner().transform([[1]]), "call fit"),
+        (lambda: FITTED.transform([[1]]), "fitted to 2 features, not to 1"),
+        (lambda: FITTED.transform(pd.DataFrame({"b": [1], "a": [1]})), "column 'a' where this table has 'b'"),
+        (lambda: FITTED.transform(pd.DataFrame({"a": [1], "b": TIMES[:1]})), "'b': it holds times, but"),
+    ],
+)
+def test_a_binner_that_is_misused_says_how(mistake, message):
+    with pytest.raises(ValueError, match=message):
+        mistake()

@@ -1,3 +1,4 @@
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -7,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import coo_array, csr_array
 
-from perflab.kernels.histogram import HistogramBuilder, slots
+from perflab.kernels.histogram import HistogramBuilder, preparation, slots
 from perflab.kernels.histogram.reference import Reference
+from perflab.kernels.histogram.sizes import Caches
 from perflab.kernels.histogram.workloads import Source
 
 SCHEDULES = ["static", "static,3", "dynamic", "dynamic,16", "guided", "guided,2"]
@@ -65,7 +67,7 @@ def test_sums_match_bincount(shape, present, top, missing, node, threads, schedu
         "tenth": np.flatnonzero(random.random(count) < 0.1),
         "empty": np.arange(0),
     }[node].astype(np.uint32)
-    builder = HistogramBuilder(bins, missing, threads, variant, schedule)
+    builder = HistogramBuilder(bins, missing, threads, variant, schedule, root_index=True)
     sums, expected = builder.build(gradients, rows), reference_sums(bins, missing, gradients, rows)
     np.testing.assert_allclose(by_feature(sums, builder.offsets), expected, atol=1e-9)
     np.testing.assert_allclose(sums.sum(0), expected.sum((0, 1)), atol=1e-7)
@@ -118,20 +120,86 @@ def test_a_batch_of_unequal_nodes_equals_the_nodes_one_by_one(present):
         builder.build_batch(gradients, [nodes[0], nodes[1] + 1])
 
 
-def test_the_root_of_a_skewed_table_is_exact():
-    bins, gradients = table(7000, 9)
-    bins[gradients[:, 0] < 1.5] = 0
-    builder = HistogramBuilder(bins)
-    assert builder._table.index
-    expected = reference_sums(bins, 255, gradients, np.arange(7000))
-    np.testing.assert_allclose(by_feature(builder.build(gradients), builder.offsets), expected, atol=1e-9)
+def skewed(seed):
+    """Returns a table in which features differ in their bins, their mode's share and their missing values."""
+    random = np.random.default_rng(seed)
+    shape = 3000, random.choice([3, 41, 150])
+    widths = random.choice([1, 2, 5, 40, 256], shape[1])
+    bins = random.integers(0, widths, shape).astype(np.uint8)
+    usual = random.random(shape) < random.uniform(random.choice([0, 0.8]), 1, shape[1])
+    missing = [255, 0, None][seed % 3]
+    bins = np.where(usual, random.integers(0, widths).astype(np.uint8), bins)
+    bins[random.random(shape) < random.choice([0, 0, 0.05, 0.7, 1], shape[1])] = missing or 0
+    return bins, missing, random.normal(size=(3000, 2)).astype(np.float32)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_skewed_tables_match_bincount_whatever_the_caches(seed, monkeypatch):
+    caches = [Caches(4 << 10, 32 << 10), Caches(32 << 10, 512 << 10), Caches(128 << 10, 16 << 20)][
+        seed // 3 % 3
+    ]
+    monkeypatch.setattr(preparation, "these_caches", lambda: caches)
+    monkeypatch.setattr(slots, "_ROWS_PER_JOINT_BIN", 100)
+    monkeypatch.setattr(slots, "_ROWS_PER_SKIPPED_BIN", 1)
+    bins, missing, gradients = skewed(seed)
+    builder = HistogramBuilder(bins, missing, 1 + seed % 4, schedule=SCHEDULES[seed % 5], root_index=True)
+    nodes = [np.arange(0, 3000, step) for step in (1, 2, 11, 700)]
+    for rows, of_batch in zip(nodes, builder.build_batch(gradients, nodes), strict=True):
+        expected, listed = reference_sums(bins, missing, gradients, rows), np.zeros_like(of_batch)
+        found, pairs = builder.build_sparse(gradients, rows)
+        listed[found] = pairs
+        assert (found[1:] > found[:-1]).all() and pairs.any(axis=1).all()
+        for sums in builder.build(gradients, rows), of_batch, listed:
+            assert np.abs(by_feature(sums, builder.offsets) - expected).max() < 1e-9
+            assert np.abs(sums.sum(0) - expected.sum((0, 1))).max() < 1e-7
+
+
+def test_a_frequent_bin_costs_no_updates_unless_every_sum_must_be_made_by_adding():
+    bins, gradients = table(9000, 40)
+    bins[np.random.default_rng(1).random(bins.shape) < 0.9] = 7
+    gradients[0] = np.nan
+    adding = HistogramBuilder(bins, skip_modes=False)
+    assert np.isnan(adding.build(gradients)[:, 0]).sum() == 40
+    assert HistogramBuilder(bins)._table.updates < 0.15 * adding._table.updates
+
+
+def test_the_roots_index_is_made_only_for_enough_trees_or_on_request():
+    bins = table(20000, 20)[0]
+    ways = {"trees": 5}, {"trees": 500}, {"trees": 5, "root_index": True}, {"trees": 500, "root_index": False}
+    assert [HistogramBuilder(bins, **way).has_root_index for way in ways] == [False, True, True, False]
+
+
+@pytest.mark.parametrize("present", [1.0, 0.2])
+@pytest.mark.parametrize(("variant", "threads"), [("tuned", 1), ("tuned", 3), ("baseline", 2)])
+def test_a_pickled_builder_gives_the_same_bits_and_goes_on_counting_its_time(present, variant, threads):
+    bins, gradients = table(9000, 30, present)
+    gradients *= np.logspace(-9, 9, 9000, dtype=np.float32)[:, None]  # so that the order of additions shows
+    builder, nodes = HistogramBuilder(bins, threads=threads, variant=variant), [None, np.arange(1, 9000)]
+    expected = [builder.build(gradients, rows) for rows in nodes]
+    copy = pickle.loads(pickle.dumps(builder))
+    assert copy.seconds() == builder.seconds() and not copy.offsets.flags.writeable
+    assert np.array_equal([copy.build(gradients, rows) for rows in nodes], expected)
+
+
+def test_a_table_is_prepared_alike_on_any_number_of_threads():
+    bins = table(9000, 300, 0.3)[0]
+    one, three = (HistogramBuilder(bins, threads=n, root_index=True)._table for n in (1, 3))
+    assert np.array_equal(one.layout.slots, three.layout.slots)
+    assert np.array_equal(one.index.layout.stream, three.index.layout.stream)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "i4", "i8", "u8", ">i4", ">u4"])
+def test_rows_may_be_of_any_integer_type(dtype):
+    bins, gradients = table(300, 6)
+    builder, rows = HistogramBuilder(bins), np.array([5, 127, 0, 5], np.uint32)
+    assert np.array_equal(builder.build(gradients, rows.astype(dtype)), builder.build(gradients, rows))
 
 
 @pytest.mark.parametrize("spare", [False, True])
-@pytest.mark.parametrize("split", [-1, 1])
-def test_subtraction_gives_both_children(split, spare):
-    bins, gradients = table(3000, 10, 0.9)
-    builder = HistogramBuilder(bins)
+@pytest.mark.parametrize(("split", "features", "threads"), [(-1, 10, 1), (1, 300, 2)])
+def test_subtraction_gives_both_children(split, features, threads, spare):
+    bins, gradients = table(3000, features, 0.9)
+    builder = HistogramBuilder(bins, threads=threads)
     sides = [np.flatnonzero((gradients[:, 0] < split) == side).astype(np.uint32) for side in (True, False)]
     parent = builder.build(gradients)
     children = builder.build_children(gradients, parent, *sides, np.empty_like(parent) if spare else None)
@@ -236,7 +304,14 @@ def test_bad_arguments_are_exceptions(arguments, error, message):
 
 @pytest.mark.parametrize(
     "options",
-    [{"threads": 0}, {"threads": 1.5}, {"missing": 256}, {"schedule": "dynamic,0"}, {"variant": "fast"}],
+    [
+        {"threads": 0},
+        {"threads": 1.5},
+        {"missing": 256},
+        {"schedule": "dynamic,0"},
+        {"variant": "fast"},
+        {"trees": 0},
+    ],
 )
 def test_bad_options_are_exceptions(options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):

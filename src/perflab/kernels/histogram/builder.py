@@ -16,6 +16,8 @@ from perflab.kernels.histogram.inputs import counts_up, misfit, refuse, row_ids
 from perflab.kernels.histogram.preparation import Prepared
 from perflab.kernels.histogram.sizes import these_caches
 from perflab.kernels.histogram.table import Table
+from perflab.kernels.histogram.team import subtract
+from perflab.kernels.histogram.touched import TouchedSlots
 from perflab.kernels.histogram.tuned import Layout, Workspace, build_alone, build_together
 from perflab.kernels.jit import entry_point
 from perflab.kernels.memory import CACHE_LINE, Array, read_only, zeros
@@ -127,7 +129,8 @@ class HistogramBuilder:
     def build(self, gradients: Array, rows: Array | None = None, out: Array | None = None) -> Array:
         """float64 `[slots, 2]`, with a bin's sums at `offsets[feature] + bin`.
 
-        `rows` may be of any integer type and in any order, and a row counts as often as it is listed. Without them, all rows count once.
+        `rows` may be of any integer type and in any order, and a row counts as often as it is listed.
+        Without them, all rows count once.
         """
         # After a large node this code is out of the caches, and every call in it costs a small node about 1 µs.
         ids: Any = rows
@@ -149,6 +152,18 @@ class HistogramBuilder:
             if problem := kernel(gradients, ids, sums):
                 refuse(problem, gradients, ids)
         return sums  # type: ignore[no-any-return]
+
+    def build_sparse(self, gradients: Array, rows: Array) -> tuple[Array, Array]:
+        """Returns the slots whose sums are not zero, in ascending order, and their float64 `[slots, 2]` sums.
+
+        It takes one thread and does not zero a whole histogram, which pays if a node has far fewer values than slots.
+        """
+        gradients, rows = self._gradients(gradients), row_ids(rows, self._rows)
+        if self._on_gpu or self._original:
+            raise Unsuitable("only the tuned variant on the CPU lists the slots of a node")
+        refuse(misfit(gradients, rows, np.empty((0, 2))), gradients, rows)
+        with self._lock:
+            return self._touched.build(gradients, rows)
 
     def build_batch(self, gradients: Array, nodes: Sequence[Array], out: Array | None = None) -> Array:
         """`[nodes, slots, 2]`, as `build` would give for each array of rows. Threads share the batch, not each node."""
@@ -181,12 +196,21 @@ class HistogramBuilder:
         if spare is not None and np.may_share_memory(spare, parent):
             raise ValueError("spare must not share memory with parent")
         built = self.build(gradients, min(left, right, key=len), spare)
-        other = np.subtract(parent, built, out=None if spare is None else parent)
+        other = np.empty(self._shape) if spare is None else parent
+        if self.threads > 1 and len(parent) > self.threads * self._grain and parent.flags.carray:
+            with self._lock:
+                run_on(self.threads, subtract, parent, built, other, self.threads)
+        else:
+            np.subtract(parent, built, out=other)
         return (built, other) if len(left) <= len(right) else (other, built)
 
     def seconds(self) -> dict[str, float]:
         """Of all calls so far: zeroing, accumulating, reducing and waiting, and each thread's busy and waiting time."""
         return {} if self._on_gpu else phases.seconds(self._space.tally)
+
+    @cached_property
+    def _touched(self) -> TouchedSlots:
+        return TouchedSlots(self._table)
 
     @cached_property
     def _all_rows(self) -> Array:

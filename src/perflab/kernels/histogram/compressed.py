@@ -6,10 +6,10 @@ import numpy as np
 
 from perflab.kernels.histogram.pairs import scatterer
 from perflab.kernels.histogram.sizes import Caches
-from perflab.kernels.histogram.slots import SlotRows
+from perflab.kernels.histogram.slots import SINKS, SlotRows
 from perflab.kernels.histogram.team import unlocked
 from perflab.kernels.intrinsics import prefetch
-from perflab.kernels.jit import borrowing
+from perflab.kernels.jit import borrowing, jit
 from perflab.kernels.memory import CACHE_LINE, Array, zeros
 
 _UNROLL = 16
@@ -79,20 +79,44 @@ def _by_segment(tile: SlotRows, bounds: Array) -> tuple[Array, Array]:
     return lengths, slots
 
 
-def join(tiles: list[CompressedTile], bounds: Array, caches: Caches) -> CompressedRows:
-    """Empties `tiles` as it goes, to save memory."""
+def _padded_length(lengths: Array) -> int:
+    """Returns the length to which shorter rows are best padded.
+
+    A row of any other length than the usual one costs a mispredicted branch, and padding costs an update a slot.
+    """
+    counts = np.bincount(lengths[:: 1 + len(lengths) // 2**16], minlength=1)
+    at_most = np.cumsum(counts)
+    padding = np.cumsum(at_most) - at_most
+    return int(np.argmin(padding + ROW_PIECE * (at_most[-1] - at_most)))
+
+
+@jit
+def _place(tile: CompressedTile, starts: Array, sinks: Array, slots: Array) -> None:
+    taken = np.uint64(0)
+    for segment, lengths in enumerate(tile.lengths):
+        for row, length in enumerate(lengths):
+            own, source = slots[starts[segment, row] : starts[segment, row + 1]], tile.slots[taken:]
+            for i in range(length):
+                own[i] = source[i]
+            for i in range(length, len(own)):
+                own[i] = sinks[segment] + i % SINKS
+            taken += length
+
+
+def join(tiles: list[CompressedTile], bounds: Array, caches: Caches, padded: bool) -> CompressedRows:
+    """Empties `tiles` as it goes, to save memory. For `padded` rows, each segment must end with sinks."""
     lengths = np.concatenate([tile.lengths for tile in tiles], axis=1)
+    for own in lengths if padded else ():
+        np.maximum(own, _padded_length(own), out=own)
     (segments, rows), total = lengths.shape, int(lengths.sum())
     starts, slots = zeros((segments, rows + 1), np.int64), zeros((_UNROLL + total,), tiles[0].slots.dtype)
     starts[:, 1:] = lengths
     starts[:1, 0] = _UNROLL  # The scatter of a short row reads what comes before it.
     np.cumsum(starts, out=starts.reshape(-1))
     while tiles:
-        tile, taken = tiles.pop(), 0
+        tile = tiles.pop()
         first = rows - tile.lengths.shape[1]
-        for low, high in starts[:, [first, rows]].tolist():
-            slots[low:high] = tile.slots[taken : taken + high - low]
-            taken += high - low
+        _place(tile, starts[:, first : rows + 1].copy(), np.diff(bounds) - SINKS, slots)
         rows = first
     # A row needs a line for its start and one for its gradient, and its slots rarely begin where a line does.
     lines = 3 + total * slots.itemsize / CACHE_LINE / max(1, lengths.size)

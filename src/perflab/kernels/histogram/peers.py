@@ -79,10 +79,10 @@ class Sklearn:
         pin_team(self.call(np.zeros(1, np.uint32)))
 
     def use(self, gradients: Array) -> None:
-        self._builder = self._new(*gradients.T.copy(), False, self._threads)
+        self.builder = self._new(*gradients.T.copy(), False, self._threads)
 
     def call(self, rows: Array) -> Callable[[], object]:
-        return functools.partial(self._builder.compute_histograms_brute, rows)
+        return functools.partial(self.builder.compute_histograms_brute, rows)
 
     def check(self, result: Any, offsets: Array, expected: Array) -> None:
         sums = np.stack(
@@ -129,8 +129,8 @@ class LightGBM:
             (ctypes.c_void_p * 3)(start, *[start + features] * 2),
         )  # a std::vector
         self._pairs = zeros((4, rows), np.float32)  # The last two rows are its scratch space.
-        self._sums = zeros((260 * features, 2), np.float64)
-        self._arrays = [ctypes.c_void_p(array.ctypes.data) for array in (*self._pairs, self._sums)]
+        self.sums = zeros((260 * features, 2), np.float64)
+        self._arrays = [ctypes.c_void_p(array.ctypes.data) for array in self._pairs]
         handle, used = self._table
         share_states = self._method(f"14GetShareStatesILb0ELi0EEE{self._SHARED}PfS4_{self._VECTOR}bbbi")
         self._state = ctypes.c_void_p(
@@ -146,16 +146,23 @@ class LightGBM:
     def use(self, gradients: Array) -> None:
         self._pairs[:2] = gradients.T
 
-    def call(self, rows: Array) -> Callable[[], object]:
+    def bins(self) -> int:
+        """Returns the number of bins of all features."""
+        return sum(map(self._dataset.feature_num_bin, range(len(self._used))))
+
+    def call(self, rows: Array, out: Array | None = None) -> Callable[[], object]:
+        """The sums go to `out`, or else to `sums`, which it must be as large as."""
         subset = not (len(rows) == self._pairs.shape[1] and counts_up(rows))
         name = f"24ConstructHistogramsInnerILb{subset:d}ELb1ELb0ELi0EEEv{self._VECTOR}PKiiPKfSA_PfSB_{self._SHARED}Pd"
         ids = rows.ctypes.data_as(ctypes.c_void_p) if subset else None
-        *pairs, out = self._arrays
-        return functools.partial(self._method(name), *self._table, ids, len(rows), *pairs, self._state, out)
+        target = (self.sums if out is None else out).ctypes.data_as(ctypes.c_void_p)
+        return functools.partial(
+            self._method(name), *self._table, ids, len(rows), *self._arrays, self._state, target
+        )
 
     def check(self, result: Any, offsets: Array, expected: Array) -> None:
         """Its slots are in an order of its own, and leave out a feature's most frequent bin."""
-        found, wanted = (np.unique(x[x != 0].round(6)) for x in (self._sums[:, 1], expected[:, 1]))
+        found, wanted = (np.unique(x[x != 0].round(6)) for x in (self.sums[:, 1], expected[:, 1]))
         matched = np.isin(wanted, found).sum()
         if matched < 0.9 * (len(wanted) - len(self._used)):
             raise AssertionError(f"only {matched} of the reference's {len(wanted)} sums are among LightGBM's")

@@ -48,7 +48,7 @@ class Prepared:
 def plain(table: Table, cuts: Array | None = None) -> Prepared:
     """Without bundles. Without `cuts`, one list of 32-bit slots per row, as the original algorithm has it."""
     plan, features = slots.separate(table.widths), np.array([0, table.shape[1]]) if cuts is None else cuts
-    layout = _compressed(table, plan, plan.offsets[features], cuts is not None, these_caches(), threads=1)
+    layout = _compressed(table, plan, plan.offsets[features], these_caches(), narrow=cuts is not None)
     return Prepared(table.shape[0], table.entries, plan, layout)
 
 
@@ -68,7 +68,7 @@ def tuned(table: Table, root_index: bool | None, trees: int, skip_modes: bool, t
     else:
         # Planned again within the cuts, so that the thread that sums a segment can also finish it.
         plan = root_plan = slots.planned(table, cuts, skip_modes)
-        layout = _compressed(table, plan, plan.offsets[cuts], True, caches, threads)
+        layout = _compressed(table, plan, plan.offsets[cuts], caches, threads, padded=True)
         updates = int(plan.updates.sum())
     entries, count = int(root_plan.updates.sum()), int(plan.offsets[-1])
     used = int(np.minimum(np.diff(plan.offsets), draft.widths)[root_plan.updates > 0].sum())
@@ -87,7 +87,7 @@ def tuned(table: Table, root_index: bool | None, trees: int, skip_modes: bool, t
 
 
 def _compressed(
-    table: Table, plan: slots.Slots, bounds: Array, narrow: bool, caches: Caches, threads: int
+    table: Table, plan: slots.Slots, bounds: Array, caches: Caches, threads: int = 1, narrow: bool = True, padded: bool = False
 ) -> compressed.CompressedRows:
     # A tile's slots fit in L2, unless there are so many features that setting out for each tile would cost more.
     size = max(caches.l2 // 4, 4 * table.shape[1]) * table.shape[0] // max(1, table.cells)
@@ -96,4 +96,4 @@ def _compressed(
         table.tiles(max(1, size)),
         threads,
     )
-    return compressed.join(tiles, bounds, caches)
+    return compressed.join(tiles, bounds, caches, padded)

@@ -20,6 +20,7 @@ from perflab.kernels.histogram.team import unlocked
 from perflab.kernels.jit import borrowing, reassociating
 from perflab.kernels.memory import Array
 
+SINKS = 16  # enough for an addition to one to be complete before the next to the same one begins
 _JOINT_BINS = 256
 _ROWS_PER_JOINT_BIN = 1000  # so that a bundle repays its folding in nodes down to 0.1% of the rows
 _ROWS_PER_SKIPPED_BIN = 25  # so that a skipped mode repays adding up the other bins in nodes down to about 1%
@@ -58,12 +59,17 @@ def strided(table: Table, stride: int) -> Slots:
     """Returns a plan in which every feature has `stride` slots, and the slot of the missing bin is cleared."""
     plan = separate(table.widths)._replace(offsets=_offsets(np.full(table.shape[1], stride)))
     missing = plan.offsets[:-1][table.counts < table.shape[0]] + table.missing
-    return plan._replace(updates=table.counts, steps=_steps(_CLEAR, missing))
+    return plan._replace(updates=table.counts, steps=_steps(_CLEAR, missing, missing + 1))
 
 
 def planned(table: Table, cuts: Array, skip_modes: bool) -> Slots:
-    """Returns a plan with bundles, in which no feature depends on one beyond the `cuts`."""
+    """Returns a plan with bundles, in which no feature depends on one beyond the `cuts`.
+
+    Each segment between two cuts ends with SINKS slots that may be added to, and are cleared afterwards.
+    """
     plan = _bundled(table, cuts)
+    ends = plan.offsets[cuts[1:][cuts[1:] > 0]]
+    plan = plan._replace(steps=np.concatenate([plan.steps, _steps(_CLEAR, ends - SINKS, ends)]))
     return without_modes(table, plan, cuts) if skip_modes else plan
 
 
@@ -89,8 +95,9 @@ def _bundled(table: Table, cuts: Array) -> Slots:
                 taken += 1
     is_host = hosts == np.arange(len(hosts))
     # A feature with missing values has a spare slot if it may come to skip its mode, or to give a segment's total.
-    spare = is_host & (0 < table.counts) & (table.counts < table.shape[0]) & table.mode_shares.any()
-    offsets, order = _offsets(widths + spare), np.array(guests[::-1], np.int64)  # the outermost digit first
+    spare = is_host & (table.counts > 0) & (table.counts < table.shape[0]) & table.mode_shares.any()
+    sinks = SINKS * np.isin(np.arange(len(hosts)) + 1, cuts)
+    offsets, order = _offsets(widths + spare + sinks), np.array(guests[::-1], np.int64)  # the outermost digit first
     folds = _steps(_FOLD, offsets[hosts[order]], scales[order], widths[order], offsets[order])
     return plan._replace(offsets=offsets, updates=table.counts * is_host, steps=folds)
 
@@ -99,7 +106,8 @@ def without_modes(table: Table, plan: Slots, cuts: Array) -> Slots:
     """Leaves out the modes that are frequent enough to repay finding their sums afterwards."""
     if table.dense is None:
         return plan
-    rows, (firsts, ends) = table.shape[0], (plan.offsets[:-1], plan.offsets[1:])
+    rows, firsts = table.shape[0], plan.offsets[:-1]
+    ends = firsts + plan.widths + (table.counts < rows)  # with the spare slot, of those features that get one
     # The members of a bundle are taken to be independent, which matters only for the estimate.
     modes, shares = firsts.copy(), np.ones(len(firsts))
     np.add.at(modes, plan.hosts, plan.scales * table.modes)
@@ -118,7 +126,7 @@ def without_modes(table: Table, plan: Slots, cuts: Array) -> Slots:
     absent[spares] = ends[spares] - 1
     steps = (
         _steps(_FILL, firsts[fills], ends[fills], modes[fills], firsts[totals[fills]], ends[totals[fills]]),
-        _steps(_CLEAR, absent[spares]),
+        _steps(_CLEAR, absent[spares], ends[spares]),
         plan.steps,
     )
     skipped = np.where(skips, modes, _NOWHERE)
@@ -129,6 +137,16 @@ def _steps(kind: int, *columns: Array) -> Array:
     steps = np.zeros((len(columns[0]), 6), np.int64)
     steps[:, 0], steps[:, 1 : 1 + len(columns)] = kind, np.transpose(columns)
     return steps
+
+
+def finished_slots(plan: Slots) -> Array:
+    """Returns the slots that `finish` can give a sum to, though no row was added to them."""
+    kinds, firsts, second, third, fourth, _ = plan.steps.T
+    folds = kinds == _FOLD
+    starts = np.r_[firsts[folds], fourth[folds], third[kinds == _FILL]]
+    lengths = np.r_[second[folds], third[folds], np.ones(np.count_nonzero(kinds == _FILL), np.int64)]
+    within = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    return np.unique(np.repeat(starts, lengths) + within).astype(np.uint32)
 
 
 def _offsets(widths: Array) -> Array:
@@ -215,7 +233,8 @@ def finish(steps: Array, sums: Array, low: int, high: int) -> None:
         if not low <= first < high:
             continue
         if kind == _CLEAR:
-            sums[first, 0] = sums[first, 1] = 0.0
+            for slot in range(first, steps[k, 2]):
+                sums[slot, 0] = sums[slot, 1] = 0.0
         elif kind == _FOLD:
             _fold(sums, first, steps[k, 2], steps[k, 3], steps[k, 4])
         else:

@@ -1,4 +1,4 @@
-"""Lets the threads that will read a table prepare it, and put it in memory that is near them."""
+"""Work on whole arrays that a team shares: preparing a table, placing it in memory, and subtracting sums."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -52,3 +52,17 @@ def spread(array: Array, threads: int) -> Array:
         source = np.require(array, requirements="CW").reshape(-1).view(np.uint8)
         run_on(threads, _copy_shares, source, copy.reshape(-1).view(np.uint8), threads)
     return copy
+
+
+@parallel_borrowing
+def subtract(parent: Array, child: Array, difference: Array, team: int) -> None:
+    """Each thread takes about the slots that it has just built. `difference` may be `parent` itself."""
+    for k in prange(team):
+        low, high = len(parent) * np.int64(k) // team, len(parent) * (np.int64(k) + 1) // team
+        whole, part, rest = parent[low:high].flat, child[low:high].flat, difference[low:high].flat
+        if parent.ctypes.data == difference.ctypes.data:  # LLVM would find an overlap, and not use vectors.
+            for i in range(2 * (high - low)):
+                rest[i] -= part[i]
+        else:
+            for i in range(2 * (high - low)):
+                rest[i] = whole[i] - part[i]

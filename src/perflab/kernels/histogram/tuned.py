@@ -155,10 +155,12 @@ def _reduce(bounds: Array, space: Workspace, sums: Array, member: int, reducers:
 @borrowing
 def _finish_shared(bounds: Array, space: Workspace, sums: Array, team: int, start: int) -> None:
     """Finishes the segments that no one member did alone, and notes the time since the call's `start`."""
-    clock = now()
-    for segment in range(len(bounds) - 1):
-        if not _with_role(space, segment, numba.int64(_FINISHER), team):
-            finish(space.steps, sums, bounds[segment], bounds[segment + 1])
+    clock, low = now(), bounds[0]
+    for segment in range(len(bounds)):  # Neighbours are finished together, as the index's depend on each other.
+        if segment == len(bounds) - 1 or _with_role(space, segment, numba.int64(_FINISHER), team):
+            if low < bounds[segment]:
+                finish(space.steps, sums, low, bounds[segment])
+            low = bounds[min(segment + 1, len(bounds) - 1)]
     charge(space.tally[0], REDUCE, clock)
     charge(space.tally[0], WHOLE, start)
 

@@ -10,7 +10,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from perflab.kernels.histogram.reading.frames import in_order
 from perflab.kernels.memory import Array
 
 _MISSING = ["", "?", "-", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "+nan", "null", "none", "\\n"]
@@ -89,6 +88,12 @@ def _cast(text: Any) -> Array:
     ):
         return numbers
     try:
-        return in_order(text.cast(pa.int64()).to_pandas(types_mapper=pd.ArrowDtype))
+        return _ranks(text.cast(pa.int64()).to_pandas(types_mapper=pd.ArrowDtype))
     except pa.ArrowInvalid:
-        return in_order(pd.Series([cell and Decimal(cell) for cell in text.to_pylist()]))
+        return _ranks(pd.Series([cell and Decimal(cell) for cell in text.to_pylist()]))
+
+
+def _ranks(column: Any) -> Array:
+    """Bins depend only on the order of a column's values, which their ranks keep. A missing value gives NaN."""
+    ranks = pd.factorize(column, sort=True)[0]
+    return np.where(ranks < 0, np.nan, ranks)

@@ -18,10 +18,10 @@ from pyarrow import csv
 
 from perflab.errors import suggest
 from perflab.kernels.histogram.reading import cells
-from perflab.kernels.histogram.reading.binning import quantile_bins, side_by_side
 from perflab.kernels.histogram.reading.heading import COMMENT, Heading, find_heading
 from perflab.kernels.histogram.reading.opening import ending, open_text
 from perflab.kernels.histogram.reading.options import ReadOptions
+from perflab.kernels.histogram.reading.quantiles import quantile_bins
 from perflab.kernels.memory import Array
 
 _HEAD = 50  # The data must begin within this many lines.
@@ -151,7 +151,7 @@ def _bins(columns: list[_Column], delimiter: str, options: ReadOptions) -> Array
         try:
             for column in columns:
                 found.append(quantile_bins(cells.parse(column.text, decimal, options.thousands)))
-            readings.append(side_by_side(found, (len(columns[0].text), len(columns))))
+            readings.append(np.ascontiguousarray(np.transpose(found)))
         except cells.NotANumber as fault:
             faults.append((len(found), fault.row, decimal))
     if not readings:

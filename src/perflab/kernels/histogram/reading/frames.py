@@ -1,10 +1,5 @@
-"""The column types of pandas and Arrow.
+"""The column types of pandas and Arrow, turned into arrays that NumPy sorts in the same order without rounding."""
 
-Bins depend only on the order of a column's values. So a type that float64 cannot hold exactly, such as a large
-integer, a decimal or a time, is replaced by the ranks of its values.
-"""
-
-from collections.abc import Iterator
 from datetime import date, time, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -14,26 +9,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from perflab.kernels.histogram.table import MISSING
-from perflab.kernels.memory import Array
+from perflab.kernels.histogram.reading.quantiles import Column
 
-_ORDERED = Real, Decimal, np.bool_, date, time, timedelta, np.datetime64, pd.Period, pd.Interval
+_NUMBERS = Real, Decimal, np.bool_
+_ORDERED = *_NUMBERS, date, time, timedelta, np.datetime64, pd.Period, pd.Interval
 
 
-def ordered_columns(table: Any) -> Iterator[Array]:
-    """Yields numbers in the same order as each column's values, with NaN for those that are missing."""
+def sortable_column(table: Any, feature: int) -> Column:
     if isinstance(table, np.ndarray):
-        table = pd.DataFrame(np.ma.getdata(table)).mask(np.ma.getmaskarray(table))
+        own = table[:, feature : feature + 1]
+        return _sortable(pd.DataFrame(np.ma.getdata(own)).mask(np.ma.getmaskarray(own))[0])
     if isinstance(table, pd.DataFrame):
-        columns = table.items()
-    else:
-        table = pa.table(table)
-        columns = zip(table.column_names, map(_series, table.columns), strict=True)
-    for name, column in columns:
-        try:
-            yield in_order(column)
-        except (TypeError, ValueError, NotImplementedError) as error:
-            raise ValueError(f"column {name!r}: {error}") from None
+        return _sortable(table.iloc[:, feature])
+    return _sortable(_series(pa.table(table).column(feature)))
 
 
 def _series(column: Any) -> Any:
@@ -42,39 +30,41 @@ def _series(column: Any) -> Any:
     return column.to_pandas(types_mapper=pd.ArrowDtype if is_whole else None)
 
 
-def in_order(column: Any) -> Array:
-    """Returns numbers in the same order as the values of a Series, with NaN for those that are missing."""
+def _sortable(column: Any) -> Column:
     if isinstance(column.dtype, pd.ArrowDtype):
         column = _series(pa.array(column))
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return _categories_in_order(column.cat.remove_unused_categories().cat)
+        return _categories(column.cat)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        return np.asarray(column)
+        return Column(np.asarray(column))
     if column.dtype.kind == "f":
-        return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
+        return Column(np.asarray(column.to_numpy(np.float64, na_value=np.nan)))
     present = np.asarray(column.notna())
-    if column.dtype.kind not in "biumM":
-        for row, value in zip(np.flatnonzero(present), column[present], strict=True):
-            if not isinstance(value, _ORDERED):
-                raise ValueError(
-                    f"{value!r:.40} in row {row + 1} is not a number; "
-                    "convert the column to numbers or to a category, or leave it out"
-                )
-    ranks = np.full(len(column), np.nan)
-    ranks[present] = pd.factorize(column[present], sort=True)[0]
-    return ranks
-
-
-def _categories_in_order(column: Any) -> Array:
-    """Categories count in their listed order, unless they are unordered and have an order of their own."""
-    categories = column.categories
-    ranks = np.arange(len(categories), dtype=np.float64)
-    if not column.ordered:
-        if all(isinstance(category, _ORDERED) for category in categories):
-            ranks[categories.argsort()] = ranks.copy()
-        elif len(categories) > MISSING:
+    values = column[present]
+    if column.dtype.kind in "biu":
+        return Column(np.asarray(values, getattr(column.dtype, "numpy_dtype", None)), present)
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return Column(np.asarray(values.dt.tz_convert(None)), present, "times in a zone")
+    if column.dtype.kind in "mM":
+        return Column(np.asarray(values), present, "times" if column.dtype.kind == "M" else "durations")
+    # A Series gives Python's numbers, which compare exactly, but NumPy's may be among its objects.
+    objects = np.fromiter((x.item() if isinstance(x, np.number) else x for x in values), object, len(values))
+    for row, value in zip(np.flatnonzero(present), objects, strict=True):
+        if not isinstance(value, _ORDERED):
             raise ValueError(
-                f"its {len(categories)} categories have no order and do not fit in {MISSING} bins; "
-                "merge some, order them, or leave the column out"
+                f"{value!r:.40} in row {row + 1} is not a number; "
+                "convert the column to numbers or to a category, or leave it out"
             )
-    return np.asarray(np.append(ranks, np.nan)[column.codes])  # A missing value has the code -1.
+    is_numeric = not len(objects) or isinstance(objects[0], _NUMBERS)
+    return Column(objects, present, "numbers" if is_numeric else f"{type(objects[0]).__name__} objects")
+
+
+def _categories(column: Any) -> Column:
+    """Categories count in their listed order, unless they are unordered and have an order of their own."""
+    codes, labels = np.asarray(column.codes), column.categories
+    present = codes >= 0
+    if column.ordered:
+        return Column(codes[present], present, "ordered categories", labels)
+    if all(isinstance(label, _ORDERED) for label in labels[np.unique(codes[present])]):
+        return _sortable(pd.Series(labels[codes[present]]))._replace(rows=present)
+    return Column(codes[present], present, "unordered categories", labels)
