@@ -12,13 +12,14 @@ import numpy as np
 from perflab.kernels.arguments import Unsuitable, array, flag, is_cuda, one_of, whole
 from perflab.kernels.histogram import index, original, phases, preparation
 from perflab.kernels.histogram.batch import build_batch
+from perflab.kernels.histogram.frozen import Frozen
 from perflab.kernels.histogram.inputs import counts_up, misfit, refuse, row_ids
 from perflab.kernels.histogram.preparation import Prepared
 from perflab.kernels.histogram.sizes import these_caches
 from perflab.kernels.histogram.table import Table
 from perflab.kernels.histogram.team import subtract
 from perflab.kernels.histogram.touched import TouchedSlots
-from perflab.kernels.histogram.tuned import Layout, Workspace, build_alone, build_together
+from perflab.kernels.histogram.tuned import Job, Layout, Workspace, build_alone, build_together
 from perflab.kernels.jit import entry_point
 from perflab.kernels.memory import CACHE_LINE, Array, read_only, zeros
 from perflab.kernels.threads import on_team, parse_schedule, run_on
@@ -100,6 +101,7 @@ class HistogramBuilder:
     def _start(self, offsets: Array, rows: int) -> None:
         self._lock, self._rows = threading.Lock(), rows
         self._kernels: dict[tuple[bool, int], Callable[..., int]] = {}
+        self._jobs: dict[tuple[bool, int], Frozen] = {}  # which the kernels point to
         self.offsets, self._shape = read_only(offsets), (int(offsets[-1]), 2)
         self._usual = (rows, 2), (8, 4), (4,), self._shape, (16, 8)
         self._least_rows = [-math.inf]  # for each size of team
@@ -240,12 +242,12 @@ class HistogramBuilder:
         if self._original:
             plain: Any = self._original, layout, self._schedule, space.private, space.tally
             kernel = partial(original.build, *plain)
-        elif team > 1:
-            fixed = layout, space, is_root, block, self._schedule, team, self._grain
-            kernel = partial(entry_point(build_together, *fixed, *node), *fixed)
         else:
-            alone = layout, space, is_root, block
-            kernel = partial(entry_point(build_alone, *alone, *node), *alone)
+            schedule = self._schedule if team > 1 else parse_schedule("static")
+            job = Frozen(Job(layout, space, is_root, block, schedule, team, self._grain))
+            self._jobs[is_root, team] = job
+            fixed = job.kind, job.address
+            kernel = partial(entry_point(build_together if team > 1 else build_alone, *fixed, *node), *fixed)
         # Every thread enters a region even if fewer work: OpenMP would end the others, and their pinning.
         self._kernels[is_root, team] = on_team(self.threads, kernel) if self._original or team > 1 else kernel
         return self._kernels[is_root, team]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perflab.kernels.histogram.pairs import scatterer
-from perflab.kernels.histogram.sizes import Caches
+from perflab.kernels.histogram.sizes import Caches, lie_apart
 from perflab.kernels.histogram.slots import SINKS, SlotRows
 from perflab.kernels.histogram.team import unlocked
 from perflab.kernels.intrinsics import prefetch
@@ -124,6 +124,22 @@ def join(tiles: list[CompressedTile], bounds: Array, caches: Caches, padded: boo
 
 
 @borrowing
+def _fetch_starts(
+    starts: Array, gradients: Array, gathered: bool, rows: Array, first: int, last: int
+) -> None:
+    for i in range(first, min(last, len(rows))):
+        prefetch(starts, rows[i])
+        prefetch(gradients, 2 * (i if gathered else np.int64(rows[i])))
+
+
+@borrowing
+def _fetch_slots(starts: Array, slots: Array, rows: Array) -> None:
+    """Asks for the first line of each row, which is enough to have its page looked up."""
+    for row in rows:
+        prefetch(slots, starts[row])
+
+
+@borrowing
 def accumulate_rows(
     layout: CompressedRows,
     segment: int,
@@ -137,15 +153,14 @@ def accumulate_rows(
 ) -> None:
     starts, slots, ahead, final = layout.starts[segment], layout.slots, layout.ahead, len(rows) - 1
     line = CACHE_LINE // slots.itemsize
-    for i in range(first, min(last, first + 2 * ahead)):
-        prefetch(starts, rows[i])
-        prefetch(gradients, 2 * (i if gathered else np.int64(rows[i])))
-    for row in rows[first : min(last, first + ahead)]:
-        wanted = starts[row] & -line
-        while wanted < starts[row + np.uint64(1)]:
-            prefetch(slots, wanted)
-            wanted += line
+    _fetch_starts(starts, gradients, gathered, rows, first, first + 2 * ahead)
+    _fetch_slots(starts, slots, rows[first : first + ahead])
+    burst = first if lie_apart(len(rows), slots.nbytes // len(layout.starts)) else last
     for i in range(first, last):
+        if i == burst:
+            _fetch_starts(starts, gradients, gathered, rows, i + 2 * ahead, i + 3 * ahead)
+            _fetch_slots(starts, slots, rows[i + ahead : i + 2 * ahead])
+            burst += ahead
         # Two stages: where a row starts has to arrive before the row can be asked for.
         later, next_up = rows[np.uint64(min(i + 2 * ahead, final))], rows[np.uint64(min(i + ahead, final))]
         prefetch(starts, later)

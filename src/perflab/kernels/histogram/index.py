@@ -41,13 +41,11 @@ class Shape(NamedTuple):
 def shape_for(rows_per_slot: float, caches: Caches) -> Shape:
     """`rows_per_slot` is the share of all rows that an average slot has.
 
-    A tile fills L1, unless its chains would be too short to repay their slots. Then it takes up to half of L2.
+    A tile fills L1, unless most of its chains would be single rows. Then it takes half of L2.
     """
-    tile, group = caches.l1 // PAIR_BYTES, caches.l1 // PAIR_BYTES // 4
-    if tile * rows_per_slot < 2 * _CHAIN_COST:
-        tile = min(caches.segment_slots, int(_LONGEST / 2 / max(rows_per_slot, 1e-9)))
-    groups = max(1, min(caches.segment_slots // 4, FARTHEST_PAIR) // group)
-    return Shape(min(tile, FARTHEST_PAIR), group, groups * group)
+    in_l1, in_l2 = (min(pairs, FARTHEST_PAIR) for pairs in (caches.l1 // PAIR_BYTES, caches.segment_slots))
+    tile = in_l1 if in_l1 * rows_per_slot >= 2 else in_l2
+    return Shape(tile, group=in_l1, segment=max(1, in_l2 // in_l1) * in_l1)
 
 
 def accesses(entries: int, slots: int, rows: int, shape: Shape) -> int:

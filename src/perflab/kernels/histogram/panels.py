@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from perflab.kernels.histogram.pairs import scatterer
-from perflab.kernels.histogram.sizes import Caches
+from perflab.kernels.histogram.sizes import Caches, lie_apart
 from perflab.kernels.intrinsics import prefetch
 from perflab.kernels.jit import borrowing
 from perflab.kernels.memory import CACHE_LINE, Array, zeros
@@ -45,15 +45,6 @@ def to_panels(table: Array, features: Array, caches: Caches) -> Panels:
 
 
 @borrowing
-def _fetch(bins: Array, gradients: Array, row: int, pair: int) -> None:
-    prefetch(gradients, 2 * pair)
-    at, end = row * bins.shape[1], (row + 1) * bins.shape[1]
-    while at < end:
-        prefetch(bins, at)
-        at += CACHE_LINE
-
-
-@borrowing
 def accumulate_panel(
     layout: Panels,
     segment: int,
@@ -65,15 +56,20 @@ def accumulate_panel(
     part: Array,
     tile: Array,
 ) -> None:
-    bins, features, final = layout.bins[segment], len(part) // STRIDE, len(rows) - 1
-    odd = (features - 1) % _UNROLL + 1
-    for i in range(first, min(last, first + layout.ahead)):
-        _fetch(bins, gradients, np.int64(rows[i]), i if gathered else np.int64(rows[i]))
+    bins, features, pitch = layout.bins[segment], len(part) // STRIDE, layout.bins.shape[2]
+    odd, fetched = (features - 1) % _UNROLL + 1, first
+    burst = layout.ahead if lie_apart(len(rows), bins.size) else 1
     for i in range(first, last):
-        coming = np.int64(rows[np.uint64(min(i + layout.ahead, final))])
-        _fetch(bins, gradients, coming, i if gathered else coming)
+        if fetched < i + layout.ahead:
+            wanted = min(i + layout.ahead + burst - 1, len(rows))
+            while fetched < wanted:
+                coming = np.int64(rows[np.uint64(fetched)])
+                prefetch(gradients, 2 * (fetched if gathered else coming))
+                for at in range(coming * pitch, (coming + 1) * pitch, CACHE_LINE):
+                    prefetch(bins, at)
+                fetched += 1
         row = np.int64(rows[np.uint64(i)])
-        pair, at = np.uint64(i if gathered else row), (row + 1) * bins.shape[1] - features
+        pair, at = np.uint64(i if gathered else row), (row + 1) * pitch - features
         gradient, hessian = gradients[pair, 0], gradients[pair, 1]
         _scatter(part, 0, bins, at, odd, gradient, hessian)
         done = odd

@@ -12,7 +12,7 @@ from perflab.kernels.memory import Array
 
 # Layouts are compared by their accesses to memory, of which scattering a value takes a load and a store.
 _UPDATE = 2
-_INVERSION = 24  # accesses to list one value, count it, and write and copy its place in the index
+_INVERSION = 32  # accesses to list one value, count it, and write and copy its place in the index
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,13 @@ def tuned(table: Table, root_index: bool | None, trees: int, skip_modes: bool, t
 
 
 def _compressed(
-    table: Table, plan: slots.Slots, bounds: Array, caches: Caches, threads: int = 1, narrow: bool = True, padded: bool = False
+    table: Table,
+    plan: slots.Slots,
+    bounds: Array,
+    caches: Caches,
+    threads: int = 1,
+    narrow: bool = True,
+    padded: bool = False,
 ) -> compressed.CompressedRows:
     # A tile's slots fit in L2, unless there are so many features that setting out for each tile would cost more.
     size = max(caches.l2 // 4, 4 * table.shape[1]) * table.shape[0] // max(1, table.cells)

@@ -1,10 +1,14 @@
 """The sizes that the layouts take from the machine's caches."""
 
+import mmap
 from typing import NamedTuple
 
 from perflab.hardware.processor import this_machine
 from perflab.kernels.histogram.pairs import PAIR_BYTES
+from perflab.kernels.jit import borrowing
 from perflab.kernels.memory import CACHE_LINE
+
+_PAGE = mmap.PAGESIZE
 
 
 class Caches(NamedTuple):
@@ -37,3 +41,13 @@ class Caches(NamedTuple):
 def these_caches() -> Caches:
     machine = this_machine()
     return Caches(*(machine.cache(level).size // machine.cache(level).cores for level in (1, 2)))
+
+
+@borrowing
+def lie_apart(rows: int, size: int) -> bool:
+    """Tells whether so many rows of an array of `size` bytes mostly have a page each.
+
+    Such rows are prefetched in bursts. A prefetch waits for its page to be looked up, and only prefetches that are
+    close together in the program wait at the same time.
+    """
+    return rows * _PAGE < size

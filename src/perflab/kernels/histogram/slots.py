@@ -97,7 +97,10 @@ def _bundled(table: Table, cuts: Array) -> Slots:
     # A feature with missing values has a spare slot if it may come to skip its mode, or to give a segment's total.
     spare = is_host & (table.counts > 0) & (table.counts < table.shape[0]) & table.mode_shares.any()
     sinks = SINKS * np.isin(np.arange(len(hosts)) + 1, cuts)
-    offsets, order = _offsets(widths + spare + sinks), np.array(guests[::-1], np.int64)  # the outermost digit first
+    offsets, order = (
+        _offsets(widths + spare + sinks),
+        np.array(guests[::-1], np.int64),
+    )  # the outermost digit first
     folds = _steps(_FOLD, offsets[hosts[order]], scales[order], widths[order], offsets[order])
     return plan._replace(offsets=offsets, updates=table.counts * is_host, steps=folds)
 

@@ -13,6 +13,7 @@ from numba import prange
 from numba.extending import overload
 
 from perflab.kernels.histogram.compressed import CompressedRows, accumulate_rows
+from perflab.kernels.histogram.frozen import thaw
 from perflab.kernels.histogram.index import InvertedIndex, accumulate_index
 from perflab.kernels.histogram.inputs import FIT, misfit
 from perflab.kernels.histogram.pairs import add, clear
@@ -38,6 +39,18 @@ class Workspace(NamedTuple):
     gathered: Array  # [thread, row, 2]: the gradients of a node's rows, side by side
     ledger: Array  # The first line counts the items taken. Then comes a line for each member, with its roles.
     tally: Array
+
+
+class Job(NamedTuple):
+    """How one kind of node is built."""
+
+    layout: Layout
+    space: Workspace
+    trusted: bool  # whether the rows are known to be in range
+    block: int  # rows in a work item
+    schedule: Schedule
+    team: int
+    grain: int  # additions that repay a parallel region
 
 
 def accumulate(layout: Layout, *arguments: Any) -> None:
@@ -86,17 +99,8 @@ def _gather(gradients: Array, rows: Array, into: Array) -> None:
 
 
 @borrowing
-def _work(
-    layout: Layout,
-    space: Workspace,
-    gradients: Array,
-    rows: Array,
-    sums: Array,
-    block: int,
-    schedule: Schedule,
-    member: int,
-    team: int,
-) -> None:
+def _work(job: Job, gradients: Array, rows: Array, sums: Array, member: int) -> None:
+    layout, space, _, block, schedule, team, _ = job
     roles, clock, gathered = space.ledger[1 + member], now(), member < 0
     segments, blocks, turn = len(layout.bounds) - 1, max(1, -(-len(rows) // block)), 0
     for segment in range(segments):
@@ -130,16 +134,16 @@ def _work(
 
 
 @borrowing
-def _with_role(space: Workspace, segment: int, role: int, team: int) -> int:
+def _with_role(ledger: Array, segment: int, role: int, team: int) -> int:
     count = 0
     for member in range(team):
-        count += space.ledger[1 + member, segment] == role
+        count += ledger[1 + member, segment] == role
     return count
 
 
 @borrowing
-def _reduce(bounds: Array, space: Workspace, sums: Array, member: int, reducers: int, team: int) -> None:
-    clock = now()
+def _reduce(job: Job, sums: Array, member: int, reducers: int) -> None:
+    bounds, space, team, clock = job.layout.bounds, job.space, job.team, now()
     for segment in range(len(bounds) - 1):
         size = bounds[segment + 1] - bounds[segment]
         low, high = (
@@ -153,11 +157,14 @@ def _reduce(bounds: Array, space: Workspace, sums: Array, member: int, reducers:
 
 
 @borrowing
-def _finish_shared(bounds: Array, space: Workspace, sums: Array, team: int, start: int) -> None:
+def _finish_shared(job: Job, sums: Array, start: int) -> None:
     """Finishes the segments that no one member did alone, and notes the time since the call's `start`."""
-    clock, low = now(), bounds[0]
-    for segment in range(len(bounds)):  # Neighbours are finished together, as the index's depend on each other.
-        if segment == len(bounds) - 1 or _with_role(space, segment, numba.int64(_FINISHER), team):
+    bounds, space, team, clock = job.layout.bounds, job.space, job.team, now()
+    low = bounds[0]
+    for segment in range(
+        len(bounds)
+    ):  # Neighbours are finished together, as the index's depend on each other.
+        if segment == len(bounds) - 1 or _with_role(space.ledger, segment, numba.int64(_FINISHER), team):
             if low < bounds[segment]:
                 finish(space.steps, sums, low, bounds[segment])
             low = bounds[min(segment + 1, len(bounds) - 1)]
@@ -166,46 +173,35 @@ def _finish_shared(bounds: Array, space: Workspace, sums: Array, team: int, star
 
 
 @borrowing
-def build_alone(
-    layout: Layout, space: Workspace, trusted: bool, block: int, gradients: Array, rows: Array, sums: Array
-) -> int:
-    """`trusted` rows are known to be in range."""
-    problem = misfit(gradients, rows[:0] if trusted else rows, sums)
+def build_alone(kind: Any, address: int, gradients: Array, rows: Array, sums: Array) -> int:
+    """The first two arguments are those of a frozen Job. The result is that of `misfit`."""
+    job = thaw(kind, address)
+    problem = misfit(gradients, rows[:0] if job.trusted else rows, sums)
     if problem == FIT:
-        start, zero, one = now(), numba.int64(0), numba.int64(1)
-        _work(layout, space, gradients, rows, sums, block, Schedule(zero, zero), zero, one)
-        _finish_shared(layout.bounds, space, sums, one, start)
+        start = now()
+        _work(job, gradients, rows, sums, numba.int64(0))
+        _finish_shared(job, sums, start)
     return problem
 
 
 @parallel_borrowing
-def build_together(
-    layout: Layout,
-    space: Workspace,
-    trusted: bool,
-    block: int,
-    schedule: Schedule,
-    team: int,
-    grain: int,
-    gradients: Array,
-    rows: Array,
-    sums: Array,
-) -> int:
-    """`grain` is the number of additions that repay a parallel region."""
-    problem = misfit(gradients, rows[:0] if trusted else rows, sums)
+def build_together(kind: Any, address: int, gradients: Array, rows: Array, sums: Array) -> int:
+    """Each member thaws the job itself, so that Numba has few arguments to hand to the threads."""
+    job = thaw(kind, address)
+    problem = misfit(gradients, rows[:0] if job.trusted else rows, sums)
     if problem != FIT:
         return problem
-    start, bounds, copies = now(), layout.bounds, 0
-    space.ledger[0, 0] = 0
+    start, team, bounds, copies = now(), job.team, job.layout.bounds, 0
+    job.space.ledger[0, 0] = 0
     for k in prange(team):
-        _work(layout, space, gradients, rows, sums, block, schedule, numba.int64(k), team)
+        _work(thaw(kind, address), gradients, rows, sums, numba.int64(k))
     for segment in range(len(bounds) - 1):
-        helpers = _with_role(space, segment, numba.int64(_HELPER), team)
+        helpers = _with_role(job.space.ledger, segment, numba.int64(_HELPER), team)
         copies += helpers * (bounds[segment + 1] - bounds[segment])
-    if copies > grain:
+    if copies > job.grain:
         for k in prange(team):
-            _reduce(bounds, space, sums, numba.int64(k), team, team)
+            _reduce(thaw(kind, address), sums, numba.int64(k), team)
     elif copies:
-        _reduce(bounds, space, sums, numba.int64(0), numba.int64(1), team)
-    _finish_shared(bounds, space, sums, team, start)
+        _reduce(job, sums, numba.int64(0), numba.int64(1))
+    _finish_shared(job, sums, start)
     return FIT
