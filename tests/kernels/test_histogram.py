@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import coo_array, csr_array
 
-from perflab.kernels.histogram import HistogramBuilder, preparation, slots
+from perflab.kernels.histogram import HistogramBuilder, slots
 from perflab.kernels.histogram.reference import Reference
 from perflab.kernels.histogram.sizes import Caches
 from perflab.kernels.histogram.workloads import Source
@@ -135,10 +135,13 @@ def skewed(seed):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_skewed_tables_match_bincount_whatever_the_caches(seed, monkeypatch):
-    caches = [Caches(4 << 10, 32 << 10), Caches(32 << 10, 512 << 10), Caches(128 << 10, 16 << 20)][
-        seed // 3 % 3
-    ]
-    monkeypatch.setattr(preparation, "these_caches", lambda: caches)
+    caches = [
+        Caches(4 << 10, 32 << 10, 0),
+        Caches(32 << 10, 512 << 10, 0),
+        Caches(128 << 10, 16 << 20, 1 << 30),
+    ][seed // 3 % 3]
+    for module in ("preparation", "builder"):
+        monkeypatch.setattr(f"perflab.kernels.histogram.{module}.these_caches", lambda: caches)
     monkeypatch.setattr(slots, "_ROWS_PER_JOINT_BIN", 100)
     monkeypatch.setattr(slots, "_ROWS_PER_SKIPPED_BIN", 1)
     bins, missing, gradients = skewed(seed)

@@ -27,6 +27,7 @@ from perflab.kernels.threads import on_team, parse_schedule, run_on
 VARIANTS = "tuned", *original.VARIANTS
 _FLOAT32, _UINT32, _FLOAT64 = map(np.dtype, (np.float32, np.uint32, np.float64))
 _BLOCK = 256  # rows in a work item, which is the unit of a schedule's chunk size
+_GRADIENT_BYTES = 8
 _TREES = 100  # as many as XGBoost, LightGBM and scikit-learn grow by default
 
 
@@ -110,8 +111,9 @@ class HistogramBuilder:
         self._start(table.slots.offsets, table.rows)
         self._table, line, root = table, CACHE_LINE // 16, table.index
         segments = max(len(table.layout.bounds), len(root.layout.bounds) if root else 0)
-        # In a node of more rows than this, most cache lines of the gradients are needed anyway.
-        scattered = -(-table.rows // CACHE_LINE) * 8 if len(table.layout.bounds) > 2 else 0
+        # A node's gradients are gathered if each segment would fetch them from memory again, a line for each row.
+        refetched = len(table.layout.bounds) > 2 and table.rows * _GRADIENT_BYTES > these_caches().l3
+        scattered = table.rows * _GRADIENT_BYTES // CACHE_LINE if refetched else 0
         self._space = Workspace(
             table.slots.steps,
             pace=np.empty(0, np.int64),
@@ -221,12 +223,13 @@ class HistogramBuilder:
     def _rows_for(self, team: int) -> float:
         """How large a node must be to repay so many threads.
 
-        Threads with segments of their own also share the zeroing. One that joins a segment adds to it.
+        Threads with segments of their own also share the zeroing. One that joins a segment has to zero and reduce
+        a copy, which goes through memory in order and so counts as half an update for each slot.
         """
         bounds = self._table.layout.bounds
         if team < len(bounds):
             return (team * self._grain - self._shape[0]) / self._per_row
-        return team * (self._grain + int(np.diff(bounds).max(initial=0))) / self._per_row
+        return team * (self._grain + int(np.diff(bounds).max(initial=0)) / 2) / self._per_row
 
     def _kernel(self, is_root: bool, team: int, *node: Array) -> Callable[..., int]:
         """What builds such nodes, given their gradients, rows and sums."""

@@ -84,7 +84,7 @@ def case(
 
     pin_team(lambda: start_numba_team(threads))
     indexed = flag("root_index", root_index) and variant == "tuned"
-    name = "table", source.name, variant == "tuned", indexed, tuple(these_caches())
+    name = "table", source.name, variant == "tuned", indexed, these_caches()[:2]
     table = cached(lambda: prepare(source.bins(), MISSING, variant, indexed, threads=1), *name)
     builder = HistogramBuilder(table, threads=threads, variant=variant, schedule=schedule)
     timed = _one_node(builder, load) if len(load.nodes) == 1 else _tree(builder, load, batch, subtraction)

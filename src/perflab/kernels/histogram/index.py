@@ -7,6 +7,7 @@ a group's chains are sorted by length, so those gathered together need little pa
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from perflab.kernels.histogram.pairs import CHAINS, FARTHEST_PAIR, PAIR_BYTES, PAIR_STEP, gather
@@ -70,7 +71,7 @@ def join(tiles: list[InvertedTile], slots: int, shape: Shape, caches: Caches) ->
 def pace(index: InvertedIndex) -> Array:
     """Returns the work item at which each equal share of the stream begins. Segments differ in their entries."""
     starts = index.starts
-    return np.r_[np.searchsorted(starts, np.linspace(0, starts[-1], len(starts))[:-1]), len(starts) - 1]
+    return np.append(np.searchsorted(starts, np.linspace(0, starts[-1], len(starts))[:-1]), len(starts) - 1)
 
 
 @unlocked
@@ -120,7 +121,7 @@ def _longest_first(counts: Array, number: int, order: Array) -> int:
     for shortfall in range(_LONGEST):
         places[shortfall + 1] += places[shortfall]
     for slot in range(len(counts)):
-        left = np.int64(counts[slot])
+        left = numba.int64(counts[slot])
         counts[slot] = number * _LONGEST
         while left > 0:
             length = min(left, _LONGEST)

@@ -28,8 +28,8 @@ class Panels(NamedTuple):
 
 def cuts(features: int, caches: Caches) -> Array:
     """Returns the first feature of each panel, and the end. The panels are equally wide, to share out evenly."""
-    fitting = caches.segment_slots // STRIDE
-    count = 1 if features <= fitting else -(-features // max(CACHE_LINE, fitting - fitting % CACHE_LINE))
+    lines = max(1, round(caches.segment_slots / STRIDE / CACHE_LINE))
+    count = -(-features // (lines * CACHE_LINE))
     return np.arange(count + 1) * features // count
 
 

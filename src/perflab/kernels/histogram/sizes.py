@@ -12,8 +12,11 @@ _PAGE = mmap.PAGESIZE
 
 
 class Caches(NamedTuple):
-    l1: int  # the bytes that one core has
+    """The bytes of each level that one core has to itself."""
+
+    l1: int
     l2: int
+    l3: int  # or L2 again, if that is the last level
 
     @property
     def segment_slots(self) -> int:
@@ -40,7 +43,7 @@ class Caches(NamedTuple):
 
 def these_caches() -> Caches:
     machine = this_machine()
-    return Caches(*(machine.cache(level).size // machine.cache(level).cores for level in (1, 2)))
+    return Caches(*(machine.cache(level).size // machine.cache(level).cores for level in (1, 2, 3)))
 
 
 @borrowing

@@ -49,7 +49,7 @@ def spread(array: Array, threads: int) -> Array:
     if threads == 1:
         copy[...] = array
     else:
-        source = np.require(array, requirements="CW").reshape(-1).view(np.uint8)
+        source = np.require(array, requirements=["C", "W"]).reshape(-1).view(np.uint8)
         run_on(threads, _copy_shares, source, copy.reshape(-1).view(np.uint8), threads)
     return copy
 

@@ -3,6 +3,7 @@
 The sums are made in a histogram that is all zeros between calls, and each one is zeroed again as it is taken out.
 """
 
+import numba
 import numpy as np
 
 from perflab.kernels.histogram.compressed import CompressedRows
@@ -63,7 +64,7 @@ def _sum(
     for i, slot in enumerate(slots):
         sums[slot, 0] += gradients[owners[i], 0]
         sums[slot, 1] += gradients[owners[i], 1]
-    finish(steps, sums, np.int64(0), len(sums))
+    finish(steps, sums, numba.int64(0), len(sums))
     found, pairs, count = np.empty(len(candidates), np.uint32), np.empty((len(candidates), 2)), 0
     for slot in candidates:
         found[count], pairs[count, 0], pairs[count, 1] = slot, sums[slot, 0], sums[slot, 1]

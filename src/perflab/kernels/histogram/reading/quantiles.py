@@ -85,7 +85,7 @@ def _bisect(edges: Array, values: Array) -> Array:
     for i in range(len(values)):
         value, below = values[i], 0
         for power in range(7, -1, -1):
-            below += np.int64(edges[np.uint64(below + (1 << power) - 1)] < value) << power
+            below += int(edges[np.uint64(below + (1 << power) - 1)] < value) << power
         bins[i] = below if value == value else MISSING
     return bins
 
