@@ -38,8 +38,10 @@ def markdown(header, rows):
 
 
 def _serve(pipe, cpus, start, *arguments):
-    os.sched_setaffinity(0, cpus)
+    # A team is pinned as it starts. A single thread is pinned only now, so that several can prepare at once.
     turn = start(*arguments)
+    if len(cpus) == 1:
+        os.sched_setaffinity(0, cpus)
     pipe.send(None)
     while pipe.recv():
         pipe.send(turn())
@@ -50,7 +52,11 @@ class Contender:
 
     def __init__(self, start, name, threads, *arguments):
         cpus = [core.cpus[0] for core in this_machine().cores[-threads:]]
-        settings = {"PERFLAB_CPUS": ",".join(map(str, cpus)), "GLIBC_TUNABLES": _MALLOC, **OURS.get(name, {})}
+        settings = {
+            "PERFLAB_CPUS": ",".join(map(str, cpus)) if threads > 1 else "",
+            "GLIBC_TUNABLES": _MALLOC,
+            **OURS.get(name, {}),
+        }
         settings |= {"NUMBA_NUM_THREADS": str(threads), "OMP_NUM_THREADS": str(threads)}
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()

@@ -1,7 +1,7 @@
 """Times the histogram against XGBoost, LightGBM and scikit-learn on tables that are drawn from a new seed.
 
-Each contender lives in a pinned process of its own, and they take turns. With `--results FILE`, the times of each
-table are added to that file and the report covers all that it holds, so a long run can be made in pieces.
+Each contender lives in a pinned process of its own, and they take turns. With `--keep FOLDER`, the tables and their
+times stay there, and a further run with the same seed does only what is missing. So a run can be made in pieces.
 """
 
 import argparse
@@ -134,40 +134,44 @@ def median_seconds(case):
     return statistics.median(samples)
 
 
-def store(drawn, folder):
-    """Writes what the contenders read: the table, its nodes, their sums, and LightGBM's form of the table."""
-    reference = Reference(drawn.bins)
-    expected = [reference.sums(drawn.gradients, rows) for rows in drawn.nodes]
-    np.save(folder / "bins.npy", drawn.bins)
-    arrays = {"gradients": drawn.gradients, "offsets": reference.offsets, "expected": expected}
-    np.savez(folder / "nodes.npz", *drawn.nodes, **arrays)
+def store(seed, number, parent):
+    """Writes what the contenders read: a table, its nodes, their sums, and LightGBM's form of the table."""
+    folder = parent / f"{seed}-{number}"
     os.environ["PERFLAB_CACHE"] = str(folder)
-    peers.lightgbm_dataset(partial(peers.raw_values, drawn.bins), max(thread_counts()), folder.name)
+    if not (folder / "description.txt").exists():
+        drawn = draw(seed, number)
+        reference = Reference(drawn.bins)
+        expected = [reference.sums(drawn.gradients, rows) for rows in drawn.nodes]
+        folder.mkdir(parents=True, exist_ok=True)
+        np.save(folder / "bins.npy", drawn.bins)
+        arrays = {"gradients": drawn.gradients, "offsets": reference.offsets, "expected": expected}
+        np.savez(folder / "nodes.npz", *drawn.nodes, **arrays)
+        peers.lightgbm_dataset(partial(peers.raw_values, drawn.bins), max(thread_counts()), folder.name)
+        (folder / "description.txt").write_text(drawn.description)
+    return folder
 
 
-def measure(seed, number):
-    """Yields a record for each number of threads, whose `seconds` are by contender, round and node."""
-    drawn = draw(seed, number)
-    with tempfile.TemporaryDirectory() as folder:
-        store(drawn, Path(folder))
-        for threads in thread_counts():
-            team = {name: Contender(start, name, threads, Path(folder)) for name in (*our_names(), *PEERS)}
-            for contender in team.values():
-                contender.wait()
-            seconds = {name: [] for name in team}
-            for _ in range(ROUNDS):
-                for name in np.random.default_rng().permutation([*team]):
-                    seconds[name].append(team[name].turn())
-            for contender in team.values():
-                contender.close()
-            yield {"seed": seed, "table": drawn.description, "threads": threads, "seconds": seconds}
+def measure(folder, threads):
+    """Returns seconds by contender, round and node. A peer that is far behind at every node stops after a round."""
+    team = {name: Contender(start, name, threads, folder) for name in (*our_names(), *PEERS)}
+    for contender in team.values():
+        contender.wait()
+    seconds = {name: [contender.turn()] for name, contender in team.items()}
+    best = np.min([seconds[name] for name in PEERS], axis=0)
+    seconds = {name: own for name, own in seconds.items() if name in OURS or (own < 2 * best).any()}
+    for _ in range(ROUNDS - 1):
+        for name in np.random.default_rng().permutation([*seconds]):
+            seconds[name].append(team[name].turn())
+    for contender in team.values():
+        contender.close()
+    return seconds
 
 
 def gains(record, ours):
     """Returns the fastest peer at each node, and the median over the rounds of its time over ours."""
     seconds, found = {name: np.array(times) for name, times in record["seconds"].items()}, []
     for column, node in enumerate([*range(len(FRACTIONS)), 0]):
-        peer = min(PEERS, key=lambda name: np.median(seconds[name][:, node]))
+        peer = min(PEERS.keys() & seconds, key=lambda name: np.median(seconds[name][:, node]))
         found.append((peer, float(np.median(seconds[peer][:, node] / seconds[ours][:, column]))))
     return found
 
@@ -199,17 +203,25 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**9), help="repeats an earlier draw")
     parser.add_argument(
-        "--tables", type=int, nargs="*", default=range(8), help="the tables' numbers (0 to 7)"
+        "--tables", type=int, nargs="+", default=range(8), help="the tables' numbers (0 to 7)"
     )
-    parser.add_argument("--results", type=Path, help="a file that collects the times of several runs")
-    options = parser.parse_args()
+    parser.add_argument(
+        "--threads", type=int, nargs="*", default=thread_counts(), help="none only draws the tables"
+    )
+    parser.add_argument("--keep", type=Path, help="a folder for the tables and their times")
+    options, records = parser.parse_args(), []
     print(f"Seed {options.seed}\n", flush=True)
-    records = [record for number in options.tables for record in measure(options.seed, number)]
-    if options.results:
-        with options.results.open("a") as stream:
-            stream.writelines(json.dumps(record) + "\n" for record in records)
-        records = [json.loads(line) for line in options.results.read_text().splitlines()]
-    if records := [record for record in records if record["seed"] == options.seed]:
+    for number in options.tables:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = store(options.seed, number, options.keep or Path(scratch))
+            description = (folder / "description.txt").read_text()
+            for threads in options.threads:
+                if not (path := folder / f"threads-{threads}.json").exists():
+                    path.write_text(json.dumps(measure(folder, threads)))
+                records.append(
+                    {"table": description, "threads": threads, "seconds": json.loads(path.read_text())}
+                )
+    if records:
         report(records)
 
 

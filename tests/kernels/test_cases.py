@@ -53,6 +53,17 @@ def test_a_tree_is_replayed_in_any_way(data, how):
     case.check()
 
 
+def test_the_prepared_table_is_cached_once_for_all_numbers_of_threads(tmp_path, monkeypatch):
+    monkeypatch.setenv("PERFLAB_CACHE", str(tmp_path))
+    files = []
+    for threads in (1, 2):
+        case = histogram(rows=5000, threads=threads)
+        case.run()
+        case.check()
+        files.append(sorted(tmp_path.glob("*/*")))
+    assert files[0] and files[0] == files[1]
+
+
 def test_a_grown_trees_children_share_out_their_parents_rows_and_part_the_classes():
     load = Source("sparse", 4000, 60).tree(41)
     (gradients, root), parents = load.nodes[0], load.parents()
