@@ -45,6 +45,27 @@ def to_panels(table: Array, features: Array, caches: Caches) -> Panels:
 
 
 @borrowing
+def _add_rows(
+    bins: Array, gradients: Array, gathered: bool, rows: Array, first: int, last: int, ahead: int, part: Array
+) -> None:
+    """Every instruction outside the scatters counts, as a narrow table has few updates to spread it over."""
+    features, pitch, final = len(part) // STRIDE, bins.shape[1], len(rows) - 1
+    odd, padding = (features - 1) % _UNROLL + 1, pitch - features
+    for i in range(first, last):
+        row, coming = np.int64(rows[np.uint64(i)]), np.int64(rows[np.uint64(min(i + ahead, final))])
+        prefetch(gradients, 2 * (i if gathered else coming))
+        prefetch(bins, coming * pitch + padding)
+        pair = np.uint64(i if gathered else row)
+        gradient, hessian = gradients[pair, 0], gradients[pair, 1]
+        _scatter(part, 0, bins, row * pitch + padding, odd, gradient, hessian)
+        done = odd
+        while done < features:
+            prefetch(bins, coming * pitch + padding + done)
+            _scatter(part, done * STRIDE, bins, row * pitch + padding + done, _UNROLL, gradient, hessian)
+            done += _UNROLL
+
+
+@borrowing
 def accumulate_panel(
     layout: Panels,
     segment: int,
@@ -56,23 +77,15 @@ def accumulate_panel(
     part: Array,
     tile: Array,
 ) -> None:
-    bins, features, pitch = layout.bins[segment], len(part) // STRIDE, layout.bins.shape[2]
-    odd, fetched = (features - 1) % _UNROLL + 1, first
-    burst = layout.ahead if lie_apart(len(rows), bins.size) else 1
-    for i in range(first, last):
-        if fetched < i + layout.ahead:
-            wanted = min(i + layout.ahead + burst - 1, len(rows))
-            while fetched < wanted:
-                coming = np.int64(rows[np.uint64(fetched)])
-                prefetch(gradients, 2 * (fetched if gathered else coming))
-                for at in range(coming * pitch, (coming + 1) * pitch, CACHE_LINE):
-                    prefetch(bins, at)
-                fetched += 1
-        row = np.int64(rows[np.uint64(i)])
-        pair, at = np.uint64(i if gathered else row), (row + 1) * pitch - features
-        gradient, hessian = gradients[pair, 0], gradients[pair, 1]
-        _scatter(part, 0, bins, at, odd, gradient, hessian)
-        done = odd
-        while done < features:
-            _scatter(part, done * STRIDE, bins, at + done, _UNROLL, gradient, hessian)
-            done += _UNROLL
+    bins, ahead = layout.bins[segment], layout.ahead
+    apart, pitch, fetched = lie_apart(len(rows), bins.size), bins.shape[1], first
+    while first < last:
+        end, wanted = (min(last, first + ahead), first + 2 * ahead) if apart else (last, first + ahead)
+        while fetched < min(wanted, len(rows)):
+            row = np.int64(rows[fetched])
+            prefetch(gradients, 2 * (fetched if gathered else row))
+            for at in range(row * pitch, (row + 1) * pitch, CACHE_LINE):
+                prefetch(bins, at)
+            fetched += 1
+        _add_rows(bins, gradients, gathered, rows, first, end, ahead, part)
+        first = end
