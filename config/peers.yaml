@@ -1,6 +1,5 @@
 # yaml-language-server: $schema=schema.json
-# Both kernels against their peers, in the same rounds. Needs the `peers` and `mpi` extras, g++, and the output of
-# examples/fashion-mnist/convert.py; takes an hour.
+# The stencil against lbmpy, in the same rounds. Needs the `peers` and `mpi` extras and g++.
 # `make bench` runs it and prints the tables of docs/performance.md.
 x-environment: &environment
   # The kernels ask for huge pages and keep their buffers. This gives the peers' malloc the same.
