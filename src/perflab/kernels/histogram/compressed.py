@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from perflab.kernels.histogram.pairs import scatterer
@@ -92,7 +93,7 @@ def _padded_length(lengths: Array) -> int:
 
 @jit
 def _place(tile: CompressedTile, starts: Array, sinks: Array, slots: Array) -> None:
-    taken = np.uint64(0)
+    taken = 0
     for segment, lengths in enumerate(tile.lengths):
         for row, length in enumerate(lengths):
             own, source = slots[starts[segment, row] : starts[segment, row + 1]], tile.slots[taken:]
@@ -100,7 +101,7 @@ def _place(tile: CompressedTile, starts: Array, sinks: Array, slots: Array) -> N
                 own[i] = source[i]
             for i in range(length, len(own)):
                 own[i] = sinks[segment] + i % SINKS
-            taken += length
+            taken += numba.int64(length)
 
 
 def join(tiles: list[CompressedTile], bounds: Array, caches: Caches, padded: bool) -> CompressedRows:
