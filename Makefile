@@ -40,8 +40,8 @@ lint: setup
 
 bench: .venv/installed-for-tests
 	$(BIN)/python examples/fashion-mnist/convert.py
-	$(BIN)/snakemake --cores all --configfile config/peers.yaml
-	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/stencil.py
+	$(BIN)/python benchmarks/histogram.py
 	$(BIN)/python benchmarks/preparation.py
 	$(BIN)/python benchmarks/interfaces.py
 	NUMBA_ENABLE_CUDASIM=1 $(BIN)/python benchmarks/half.py

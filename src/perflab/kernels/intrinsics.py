@@ -93,21 +93,11 @@ class Vector:
             value = builder.insert_element(value, scalar, I32(lane))
         return Vector(builder, value)
 
-    @staticmethod
-    def broadcast(builder: Any, first: Any, count: int, lanes: int) -> list["Vector"]:
-        """One for each of `count` scalars in memory."""
-        return [
-            Vector.of(builder, [builder.load(builder.gep(first, [I64(k)]))] * lanes) for k in range(count)
-        ]
-
     def rotated(self, by: int) -> "Vector":
         """Lane k gets what lane k + `by` had."""
         lanes = self.value.type.count
         order = ir.Constant(ir.VectorType(I32, lanes), [(lane + by) % lanes for lane in range(lanes)])
         return Vector(self.builder, self.builder.shuffle_vector(self.value, self.value, order))
-
-    def choose(self, if_set: "Vector", if_clear: "Vector") -> "Vector":
-        return Vector(self.builder, self.builder.select(self.value, if_set.value, if_clear.value))
 
     def _apply(self, operation: str, *operands: "Vector | float") -> "Vector":
         kind = self.value.type
