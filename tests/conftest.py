@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 import sys
 from pathlib import Path
 
@@ -18,6 +19,8 @@ settings.register_profile(
 settings.load_profile("quick")
 # As in an activated environment; and never a job of a cluster that the tests did not start.
 os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+# A shell starts its background jobs, which these tests may be, with SIGINT ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 for name in [name for name in os.environ if name.startswith("SLURM_")]:
     del os.environ[name]
 

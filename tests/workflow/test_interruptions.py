@@ -21,12 +21,6 @@ STALLING = """
 pytestmark = pytest.mark.slow
 
 
-def as_from_a_terminal():
-    """A shell starts its background jobs, which these tests may be, with SIGINT ignored."""
-    os.setsid()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
 def undisturbed(bench):
     return sum(not launch["disturbed"] for launch in bench.stored())
 
@@ -43,7 +37,7 @@ def undisturbed(bench):
 def test_an_interrupted_run_leaves_nothing_running_and_resumes(bench, interrupt):
     bench.write("stall.sh", STALLING)
     bench.study("command: ./stall.sh {x}\ngrid: {x: [a, b, c]}\nbaseline: {x: a}")
-    with bench.start("perflab", "run", "study.yaml", preexec_fn=as_from_a_terminal) as lab:
+    with bench.start("perflab", "run", "study.yaml", start_new_session=True) as lab:
         until((bench.folder / "stalled").exists)
         interrupt(lab.pid)
         lab.communicate(timeout=60)
