@@ -17,6 +17,7 @@ def test_quantiles_are_numpys(values, share):
 
 
 @given(series)
+@pytest.mark.slow
 def test_the_interval_holds_the_median(values):
     low, high = stats.median_interval(values)
     assert low <= stats.median(values) <= high

@@ -56,6 +56,7 @@ def test_a_point_that_broke_is_a_regression_in_every_format(bench):
 
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+@pytest.mark.slow
 def test_rerun_interleaves_the_two_kept_builds(bench, capsys):
     bench.study(
         "build: gcc p.c -o {exe}\ncommand: '{exe}'\nsources: [p.c]\nmetrics: {t: {regex: '.+', unit: s}}"

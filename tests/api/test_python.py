@@ -23,6 +23,7 @@ def wall(summary):
     return summary[summary.metric == "wall_time"].reset_index(drop=True)
 
 
+@pytest.mark.slow
 def test_any_callables_are_compared_with_the_first_over_a_grid():
     lock = threading.Lock()  # which cannot be pickled
 
@@ -75,6 +76,7 @@ def test_a_callable_that_disagrees_or_crashes_gets_no_time_and_the_others_do():
     assert wall(perflab.time(*callables[:2], check=False, **FEW)).launches.all()
 
 
+@pytest.mark.slow
 def test_the_peak_memory_is_that_of_the_calls():
     def set_up():
         np.ones(200 << 20, np.uint8)

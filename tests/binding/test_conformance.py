@@ -41,6 +41,7 @@ def cases(conformance, name):
     return json.loads((conformance / "binding" / f"{name}.json").read_text())
 
 
+@pytest.mark.slow
 def test_where_binder_is_right_the_plan_is_the_same(conformance, dry_run):
     recorded = cases(conformance, "same-as-binder")
     assert len(recorded) == 52
@@ -129,6 +130,7 @@ RIGHT = {
 }
 
 
+@pytest.mark.slow
 def test_where_binder_is_wrong_the_plan_is_right(conformance, dry_run):
     recorded = {case["id"]: case for case in cases(conformance, "better-than-binder")}
     two_ranks = {"launcher_envs": recorded["real-pascal"]["launcher_envs"]}
@@ -178,6 +180,7 @@ def test_real_machines_are_read_whole(conformance, name):
 @pytest.mark.parametrize(
     "name", ["cgroup2-restricted", "gpu-numa-nodes", "hybrid-p-e", "offline-cpu0", "sparse-numa-ids"]
 )
+@pytest.mark.slow
 def test_the_two_readers_agree(conformance, tmp_path, name):
     with tarfile.open(conformance / f"binding/real/sysfs/{name}.tar.bz2") as archive:
         archive.extractall(tmp_path, filter="tar")

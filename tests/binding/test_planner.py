@@ -92,6 +92,7 @@ def check(machine, request):
 
 @settings(max_examples=600)
 @given(machines(), requests(6))
+@pytest.mark.slow
 def test_invariants_hold_on_generated_machines(machine, request_):
     check(machine, request_)
 

@@ -134,6 +134,7 @@ def test_a_container_that_refuses_memory_binding_still_gets_its_cpus(tmp_path):
 
 @two_cores
 @pytest.mark.parametrize("already_running", [False, True])
+@pytest.mark.slow
 def test_mps_is_stopped_once_after_the_last_rank_and_only_if_we_started_it(
     tmp_path, topology, already_running
 ):
@@ -187,6 +188,7 @@ def test_a_bad_topology_is_one_line(topology, spoil, message):
     )
 
 
+@pytest.mark.slow
 def test_a_nodes_plan_as_a_table_and_a_figure(topology, tmp_path):
     table = bind("--ranks", 1, "--topology", topology, "--figure", tmp_path / "plan.png").stdout
     assert table.split()[:5] == ["rank", "GPU", "cores", "membind", "NIC"] and "mlx5_0" in table

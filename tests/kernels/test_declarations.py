@@ -86,6 +86,7 @@ print("perflab.kernels" in groups, "numba" in sys.modules, "numpy" in sys.module
     assert python(code, cwd=bench.folder) == ["False"] * 3
 
 
+@pytest.mark.slow
 def test_another_package_adds_a_kernel_through_an_entry_point(bench, installed):
     bench.study("kernel: adder\ngrid: {half: [5, 50], threads: [1]}\nderive: {length: doubled(half)}")
     assert "heatmap" in figures_of(read_config(bench.config)[1][0].study)

@@ -75,6 +75,7 @@ def test_sums_match_bincount(shape, present, top, missing, node, threads, schedu
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 @pytest.mark.parametrize("present", [1.0, 0.2])
+@pytest.mark.slow
 def test_every_schedule_shares_out_all_rows_once(schedule, present):
     bins, gradients = table(20011, 300, present)  # sparse, it has too many slots for 16 bits
     builder = HistogramBuilder(bins, threads=3, schedule=schedule)
@@ -92,6 +93,7 @@ def test_every_schedule_shares_out_all_rows_once(schedule, present):
     sparse=st.booleans(),
     shares=st.lists(st.sampled_from([1.0, 0.3, 0.002, 0.0]), min_size=1, max_size=5),
 )
+@pytest.mark.slow
 def test_bundled_features_and_batches_match_bincount(seed, threads, schedule, sparse, shares):
     bins, gradients = stations(4000, seed)
     given = coo_array((bins[bins != 255], np.nonzero(bins != 255)), bins.shape) if sparse else bins
@@ -219,6 +221,7 @@ def test_partial_reduce_is_right_on_one_thread_and_loses_half_on_two():
     assert totals == [40000, pytest.approx(20000, rel=0.01)]
 
 
+@pytest.mark.slow
 def test_a_sparse_matrix_keeps_stored_zeros_and_needs_no_room_for_what_it_lacks():
     bins = csr_array(
         (np.array([0, 300, 0], np.uint16), [5, 2_999_999, 5], [0, 2] + [3] * 99_999), (100_000, 3_000_000)

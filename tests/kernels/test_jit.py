@@ -20,6 +20,7 @@ print(counts_up(np.arange(3, dtype=np.uint32)), counts_up.stats.cache_path)
 
 
 @pytest.mark.parametrize("variable", ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"])
+@pytest.mark.slow
 def test_kernels_run_without_a_cache_where_none_can_be_made(tmp_path, variable):
     (tmp_path / "file").touch()
     env = {name: value for name, value in os.environ.items() if "CACHE" not in name}

@@ -17,6 +17,7 @@ print(json.dumps([sorted(os.sched_getaffinity(thread)) for thread in [0, *start_
 
 @two_cores
 @pytest.mark.parametrize("layer", ["omp", "workqueue"])
+@pytest.mark.slow
 def test_each_thread_gets_its_own_cpu_under_any_threading_layer(layer):
     first, second = sorted(os.sched_getaffinity(0))[:2]
     env = {"NUMBA_THREADING_LAYER": layer, "NUMBA_NUM_THREADS": "2", "PERFLAB_CPUS": f"{second},{first}"}

@@ -125,6 +125,7 @@ def test_a_failed_launch_leaves_its_folder_without_secrets(bench):
     assert b"swordfish" not in bench.all_written() and b"marlinspike" not in bench.all_written()
 
 
+@pytest.mark.slow
 def test_hooks_run_in_order_and_untimed_and_a_program_may_consume_what_they_restore(bench):
     bench.write("original", "v=5")
     bench.study(f"""

@@ -56,6 +56,7 @@ def test_warm_ups_are_not_recorded(bench):
     assert bench.measure().launches[0] == 3 and bench.launched() == {"": 5}
 
 
+@pytest.mark.slow
 def test_bad_points_are_marked_shown_and_leave_the_rest_alone(bench, caplog):
     script = """
         #!/bin/sh
@@ -172,6 +173,7 @@ def test_weak_scaling_knows_which_metrics_should_stay_constant(bench):
     assert bench.summary("unknown").efficiency.isna().all() and "ideal:" in bench.summary("unknown").reason[1]
 
 
+@pytest.mark.slow
 def test_peak_memory_is_the_programs_own_and_cpu_time_counts_children(bench):
     ballast = bytearray(b"x") * 200_000_000
     bench.write("big.py", "import time\nx = b'x' * 100_000_000\nwhile time.process_time() < 0.2: pass")
@@ -190,6 +192,7 @@ def test_a_launch_that_moves_itself_is_misplaced(bench):
 
 
 @two_cores
+@pytest.mark.slow
 def test_threads_crowded_onto_one_cpu_are_misplaced(bench):
     code = "import os, time\nos.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\nchild = os.fork()\n"
     bench.write("crowd.py", code + "while time.process_time() < 0.4: pass\nchild and os.wait()")
@@ -211,6 +214,7 @@ def test_foreign_load_is_flagged_and_the_launch_repeated(bench):
 
 @two_cores
 @pytest.mark.skipif(not shutil.which("mpiexec"), reason="needs mpiexec")
+@pytest.mark.slow
 def test_each_rank_gets_cores_of_its_own(bench):
     code = "import os\nfrom mpi4py import MPI\nw = MPI.COMM_WORLD\n"
     bench.write(

@@ -7,6 +7,7 @@ GOOD = {"ok", "unconverged"}
 NOTE = "import os\nfrom perflab import Case, Skip\ndef note(text):\n    with open('launched.log', 'a') as log: print(text, file=log)\n"
 
 
+@pytest.mark.slow
 def test_imports_are_paid_once_a_round_and_each_launch_is_a_process(bench):
     bench.write(
         "f.py", NOTE + "note('import')\ndef f(x):\n    note(os.getpid())\n    return Case(lambda: None)"
@@ -37,6 +38,7 @@ def test_very_short_calls_are_looped(bench):
     assert all(launch["calls"] > 1 for launch in bench.stored())
 
 
+@pytest.mark.slow
 def test_faults_of_functions(bench):
     code = """
 import time
@@ -69,6 +71,7 @@ def test_an_import_that_fails_is_named(bench):
     assert "No module named 'no_such_module'" in bench.measure().reason[0]
 
 
+@pytest.mark.slow
 def test_what_a_function_returns_can_be_checked(bench):
     bench.write("f.py", "def f(x): return [1.0, x / 3]")
     bench.study("function: f.py:f\ngrid: {x: [3, 3.0000001, 4]}\ncheck: {same_across: [x], rtol: 1e-6}")
@@ -76,6 +79,7 @@ def test_what_a_function_returns_can_be_checked(bench):
 
 
 @two_cores
+@pytest.mark.slow
 def test_libraries_are_imported_under_the_points_thread_count(bench):
     code = "SEEN = os.environ['OMP_NUM_THREADS'], len(os.sched_getaffinity(0)), os.environ.get('OMP_PROC_BIND')\n"
     bench.write("f.py", NOTE + code + "def f(threads):\n    note((threads, *SEEN))\n    return Case(int)")
@@ -84,6 +88,7 @@ def test_libraries_are_imported_under_the_points_thread_count(bench):
     assert set(bench.launched()) == {"(1, '1', 1, None)", "(2, '2', 2, None)"}
 
 
+@pytest.mark.slow
 def test_a_module_that_starts_threads_is_not_forked(bench):
     code = "from concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor(1)\npool.submit(int).result()\n"
     bench.write("f.py", code + "def f(): return pool.submit(int).result()")
@@ -100,6 +105,7 @@ def test_a_function_whose_threads_lost_their_cpus_is_misplaced(bench):
 
 @two_cores
 @pytest.mark.skipif(not shutil.which("mpiexec"), reason="needs mpiexec")
+@pytest.mark.slow
 def test_over_ranks_a_call_takes_as_long_as_on_the_slowest(bench):
     code = """
 from mpi4py import MPI
@@ -112,6 +118,7 @@ def f(): return Case(run, clock=lambda: now[0])
     assert list(bench.measure()["median"]) == [1, 12]
 
 
+@pytest.mark.slow
 def test_a_function_finds_its_build_through_env(bench):
     bench.write("f.py", "import os\ndef f(): return open(os.environ['LIBRARY']).read()")
     bench.study("build: cp seven {exe}\nfunction: f.py:f\nenv: {LIBRARY: '{exe}'}\ncheck: {expected: 7}")

@@ -53,6 +53,7 @@ def test_a_script_fails_if_any_of_its_programs_does(script, status):
         ),
     ],
 )
+@pytest.mark.slow
 def test_work_in_the_background_is_timed(bench, study):
     bench.study(study, ONCE)
     assert bench.measure()["median"][0] >= 0.2

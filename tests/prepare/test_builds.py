@@ -33,6 +33,7 @@ def values(bench):
 
 
 @pytest.mark.parametrize("build", ["gcc -DK={k} p.c -o {exe}", "make K={k} && cp p {exe}"])
+@pytest.mark.slow
 def test_each_distinct_build_runs_once_and_follows_its_headers(project, build, caplog):
     project.study(
         f"build: {build}\nshell: true\ncommand: '{{exe}}'\ngrid: {{k: [1, 2], x: [a, b]}}{VALUE}", ONE
@@ -46,6 +47,7 @@ def test_each_distinct_build_runs_once_and_follows_its_headers(project, build, c
     assert project.launches_after(lambda: shutil.rmtree(project.results.builds("s"))) == 0
 
 
+@pytest.mark.slow
 def test_what_was_built_by_hand_with_other_flags_is_not_measured_and_a_ready_made_library_keeps_its_date(
     project,
 ):
@@ -60,6 +62,7 @@ def test_what_was_built_by_hand_with_other_flags_is_not_measured_and_a_ready_mad
     assert values(project) == [6] and (project.folder / "ready.a").stat().st_mtime_ns == date
 
 
+@pytest.mark.slow
 def test_a_build_in_place_follows_edits_flags_and_variables(project, monkeypatch):
     project.study("build: make\ncommand: ./p" + VALUE, ONE)
     assert values(project) == [3]
@@ -76,6 +79,7 @@ def test_a_build_in_place_follows_edits_flags_and_variables(project, monkeypatch
     assert values(project) == [28]
 
 
+@pytest.mark.slow
 def test_a_new_file_beside_the_makefile_compiles_nothing_and_forgets_no_header(project):
     project.study("build: make\ncommand: ./p" + VALUE, ONE)
     project.measure()
@@ -101,6 +105,7 @@ def test_a_new_file_beside_the_makefile_compiles_nothing_and_forgets_no_header(p
         ),
     ],
 )
+@pytest.mark.slow
 def test_builds_that_would_share_one_program_are_refused(project, study, message):
     project.write("m.c", "void f(void); int main(void) { f(); }")
     project.study(study + FLAGS, ONE)
@@ -108,11 +113,13 @@ def test_builds_that_would_share_one_program_are_refused(project, study, message
         project.measure()
 
 
+@pytest.mark.slow
 def test_builds_in_place_may_each_have_a_program_of_their_own(project, caplog):
     project.study("build: make K={k} && mv p p{k}\ncommand: ./p{k}" + FLAGS, ONE)
     assert values(project) == values(project) == [3, 6] and caplog.text.count("building for") == 2
 
 
+@pytest.mark.slow
 def test_variants_with_identical_programs_are_named(project, caplog):
     project.study("build: gcc -DK=1 -DUNUSED={k} p.c -o {exe}\ncommand: '{exe}'" + FLAGS, ONE)
     reasons = project.measure().reason
@@ -126,6 +133,7 @@ def test_a_failed_build_fails_only_its_points(project):
     assert summary.launches[0] == 1 and summary.status[1] == "failed" and "oops" in summary.reason[1]
 
 
+@pytest.mark.slow
 def test_a_variable_multiplies_builds_only_if_the_build_can_read_it(project):
     project.study(
         """
@@ -141,6 +149,7 @@ def test_a_variable_multiplies_builds_only_if_the_build_can_read_it(project):
     assert values(project) == [3, 3, 6, 6] and len(list(project.results.builds("s").iterdir())) == 2
 
 
+@pytest.mark.slow
 def test_a_library_that_a_build_makes_for_a_function_is_followed(bench):
     bench.write("f.py", "import ctypes\ndef f(): return ctypes.CDLL('./libl.so').f()")
     bench.study("build: gcc -shared -fPIC l.c -o libl.so\nfunction: f.py:f\ncheck: {expected: 1}", ONE)

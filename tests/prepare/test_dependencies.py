@@ -46,6 +46,7 @@ PROJECTS = {
 @pytest.mark.parametrize(
     "project", [pytest.param(name, marks=[two_cores] * ("rank" in name)) for name in PROJECTS]
 )
+@pytest.mark.slow
 def test_an_edit_measures_again_and_is_named_but_a_touch_an_undo_or_a_new_file_does_not(bench, project):
     study, files = PROJECTS[project]
     bench.study(study, ONE)
@@ -201,6 +202,7 @@ def test_numbas_cache_does_not_hide_an_edit_to_a_callee(bench):
 @pytest.mark.parametrize(
     ("program", "launches"), [("sleep 1", 1), ("cat" + " a.sh" * 300, 2)], ids=["long", "busy with files"]
 )
+@pytest.mark.slow
 def test_without_a_warm_up_an_observed_launch_is_timed_only_if_observing_cost_next_to_nothing(
     bench, program, launches
 ):
@@ -212,6 +214,7 @@ def test_without_a_warm_up_an_observed_launch_is_timed_only_if_observing_cost_ne
     assert bench.launches_after() == 0
 
 
+@pytest.mark.slow
 def test_where_observing_is_denied_that_is_said_once_and_every_run_measures(bench):
     """A process can have only one tracer, so a lab that is itself observed cannot observe."""
     bench.study("command: echo {x}\ngrid: {x: [1, 2]}", ONE)
@@ -261,6 +264,7 @@ def test_the_numbers_of_the_system_calls_are_those_of_the_kernels_headers(machin
 
 @needs_gcc
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
+@pytest.mark.slow
 def test_after_random_edits_of_a_random_project_no_result_is_stale_and_no_launch_needless(
     bench, monkeypatch, seed
 ):

@@ -54,6 +54,7 @@ def test_the_observed_launch_has_the_python_path_of_the_others(bench, monkeypatc
         ("cat INPUT", "before: ln -sf d/in INPUT"),
     ],
 )
+@pytest.mark.slow
 def test_an_input_counts_under_another_name_that_the_launch_gives_it(bench, script, more):
     shell(bench, script, more)
     for number in (1, 2):
@@ -82,6 +83,7 @@ RESTART = "if [ -f restart.dat ]; then echo v=1; else echo v=100; echo done >res
         ("[ -d out ] || (mkdir out; date > out/a); echo v=100", "out"),
     ],
 )
+@pytest.mark.slow
 def test_work_that_only_the_first_launch_does_is_refused_until_a_hook_undoes_it(bench, script, name):
     bench.write("Makefile", "new:\n\ttouch new\nold: Makefile\n\ttouch old\n")
     os.utime(bench.write("old", ""), (1, 1))

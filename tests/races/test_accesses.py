@@ -137,6 +137,7 @@ def test_false_sharing_is_advice_and_no_race(loop, body):
     assert len(found.false_sharing) == 1 and str(found).splitlines()[-1].startswith("clean")
 
 
+@pytest.mark.slow
 def test_the_command_flags_shared_and_passes_baseline_and_atomic(bench):
     file = "perflab.kernels.histogram.race_checks"
     reports = [bench.call("perflab", "races", f"{file}:shared", expect=1) for _ in range(2)]

@@ -119,6 +119,7 @@ def test_threads_that_release_the_gil_must_not_touch_one_element(program, nogil,
     assert found.exit_status == status and ("one thread writes a[" in str(found)) == bool(status), found
 
 
+@pytest.mark.slow
 def test_a_serial_gufunc_writes_its_output_even_if_the_values_stay(loop):
     head = "@numba.guvectorize('(n)->(n)')\ndef copy(x, out):\n    out[:] = x\n"
     assert loop("copy(grid[i], a[:16])", head=head).exit_status == 1

@@ -59,6 +59,7 @@ PAIR = "Pair(0, np.zeros(32))"
         ("(np.zeros(32), np.zeros(32))", "given[1][0] += 1", "given[1]", "given[1][i] = given[0][0]"),
     ],
 )
+@pytest.mark.slow
 def test_state_races_when_shared_and_is_clean_when_divided(loop, given, racy, name, sound):
     head = CLASSES if given in ("Tally()", PAIR) else ""
     found = loop(racy, head=head, given=given)

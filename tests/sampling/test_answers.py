@@ -59,6 +59,7 @@ WRAPPERS = {
 
 
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+@pytest.mark.slow
 def test_values_are_compared_within_the_tolerance_at_any_size_and_nesting(agree, wrap):
     field = np.linspace(1, 2, 5000)
     broken, rounded = field + 1e-6 * (np.arange(5000) == 2501), field * (1 + 1e-14)
@@ -121,6 +122,7 @@ TREES = st.recursive(
 
 
 @given(TREES, TREES)
+@pytest.mark.slow
 def test_without_a_tolerance_agreement_is_equality(agree, one, other):
     assert agree([one], [one]) and agree([one], [other]) == (one == other)
 
@@ -142,6 +144,7 @@ def test_a_result_meets_what_the_config_expects(tmp_path, result, expected):
     assert judge.objection(answer_of(result, tmp_path), Reference(Answer("[0, 1, 3]"), is_typed=True))
 
 
+@pytest.mark.slow
 def test_a_study_names_the_number_that_differs_and_takes_a_new_tolerance_without_measuring(bench):
     bench.write("f.py", "import numpy\ndef f(x): return numpy.r_[numpy.ones(3000), x], 12")
     study = "function: f.py:f\ngrid: {x: [1, 1.001]}\nsampling: {max_launches: 1}\ncheck: {same_across: [x]"

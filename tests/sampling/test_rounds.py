@@ -84,6 +84,7 @@ def test_differences_are_found_and_not_invented_while_the_machine_slows_down(ben
 
 
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.slow
 def test_after_any_interruptions_every_point_has_just_its_launches(bench, seed):
     random = np.random.default_rng(seed)
     bench.study(
@@ -106,6 +107,7 @@ def test_after_any_interruptions_every_point_has_just_its_launches(bench, seed):
     ] * 5
 
 
+@pytest.mark.slow
 def test_a_store_that_is_cut_anywhere_keeps_its_whole_lines(bench):
     bench.study("command: x")
     simulate(bench, lambda _: 1.0)
@@ -135,6 +137,7 @@ def test_a_damaged_or_later_store_is_named_and_left_alone(bench, damage, message
 
 
 @pytest.mark.parametrize(("count", "launches"), [(2, 7), (3, 7), (5, 3)])
+@pytest.mark.slow
 def test_shards_share_the_rounds_and_make_no_launch_too_many(bench, count, launches):
     bench.study(
         "command: x\ngrid: {v: [a, b]}\nbaseline: {v: a}",
@@ -154,6 +157,7 @@ def test_a_wrong_answer_in_one_shard_is_not_hidden_by_another(bench):
     assert simulate(bench, lambda _: 1, Shard(2, 3))[0]["status"] == "wrong"
 
 
+@pytest.mark.slow
 def test_two_stores_that_are_copied_into_one_keep_all_their_launches(bench, tmp_path):
     other = Bench(tmp_path / "other")
     for place, seconds in ((bench, 1.0), (other, 3.0)):
@@ -170,6 +174,7 @@ def test_two_stores_that_are_copied_into_one_keep_all_their_launches(bench, tmp_
 
 
 @pytest.mark.parametrize("seed", range(30))
+@pytest.mark.slow
 def test_under_foreign_load_a_ratio_never_contradicts_the_two_medians(bench, seed):
     random = Random(seed)
     bench.study("command: x\ngrid: {v: [a, b]}\nbaseline: {v: a}", "sampling: {max_launches: 6}")

@@ -168,6 +168,7 @@ def test_the_shipped_schema_is_current():
     [*ROOT.glob("config/*.yaml"), *ROOT.glob("examples/*/study.yaml")],
     ids=lambda path: f"{path.parent.name}-{path.stem}",
 )
+@pytest.mark.slow
 def test_shipped_configs_are_valid_for_the_lab_and_for_editors(path):
     assert all(make_plan(definition, {"": detect()}).points for definition in read_config(path)[1])
     document = yaml.safe_load(path.read_text().replace("1e-9", "1.0e-9"))  # PyYAML reads YAML 1.1

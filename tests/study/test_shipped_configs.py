@@ -12,6 +12,7 @@ def plans(name):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("config/*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_every_config_can_be_planned(path):
     assert all(plan.points for plan in plans(path.stem).values())
 

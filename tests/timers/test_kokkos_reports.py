@@ -78,6 +78,7 @@ def test_a_report_is_read_behind_a_launchers_label_among_other_ranks_lines(bench
     ],
     ids=["cut", "mixed", "twice", "damaged", "empty", "lost"],
 )
+@pytest.mark.slow
 def test_a_report_that_would_give_wrong_times_fails_the_launch(bench, text, reason):
     assert reason in replay(bench, text).reason[0]
 

@@ -273,6 +273,7 @@ def kernel(log, calls, inner, closed):
 
 @pytest.mark.parametrize("use_counter", [True, False])
 @pytest.mark.parametrize("capacity", [100, 100_000])
+@pytest.mark.slow
 def test_compiled_regions_are_timed_per_thread_on_pythons_clock(monkeypatch, capacity, use_counter):
     if not use_counter:
         monkeypatch.setattr("perflab.timers.compiled.cpu_info", dict)

@@ -17,6 +17,7 @@ def spend(name, seconds):
 
 
 @two_cores
+@pytest.mark.slow
 def test_regions_of_a_function_become_metrics_with_scaling(bench):
     code = """
 def f(threads):
@@ -65,6 +66,7 @@ def f():
 
 @two_cores
 @pytest.mark.skipif(not shutil.which("mpiexec"), reason="needs mpiexec")
+@pytest.mark.slow
 def test_over_ranks_a_region_is_the_mean_of_those_that_have_it(bench):
     code = "from mpi4py import MPI\ndef f():\n    rank = MPI.COMM_WORLD.rank\n    spend('all', 1 + 2 * rank)\n    spend(f'only{rank}', 5)"
     bench.write("f.py", FAKE_CLOCK + code)

@@ -124,6 +124,7 @@ print(os.stat(workers._find_inbox(os.getpid())).st_blocks, len(nodes.threads))
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.slow
 def test_compiled_regions_of_a_worker_reach_the_parent(program, method):
     definitions = """
 os.environ["NUMBA_THREADING_LAYER"] = "workqueue"

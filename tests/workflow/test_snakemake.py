@@ -183,6 +183,7 @@ def test_importing_the_package_stays_light():
 
 
 @pytest.mark.parametrize("name", ["report.html", "machine.json", "s/summary.csv", "s/figures/time.png"])
+@pytest.mark.slow
 def test_a_file_of_the_users_in_the_results_is_never_replaced(bench, name):
     bench.study("command: 'true'")
     path = bench.write(f"results/{name}", "mine")

@@ -35,6 +35,7 @@ def files(folder):
 
 
 @pytest.mark.parametrize("place", ["../code", "{code}"])
+@pytest.mark.slow
 def test_a_built_tree_outside_the_configs_folder_is_built_again_and_left_alone(project, tmp_path, place):
     project.write("../code/app.c", SOURCE)
     project.write("../code/Makefile", MAKEFILE)
@@ -47,6 +48,7 @@ def test_a_built_tree_outside_the_configs_folder_is_built_again_and_left_alone(p
     assert files(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_every_variant_gets_its_own_build(project):
     project.write("app.c", SOURCE)
     project.write("Makefile", MAKEFILE)

@@ -52,6 +52,7 @@ def test_a_program_that_indexes_by_thread_number_does_not_get_many_threads(nativ
     assert native(main(loop("a[omp_get_thread_num() % 16] += i;"))).exit_status == 0
 
 
+@pytest.mark.slow
 def test_a_race_between_short_tasks_is_found(native):
     tasks = "#pragma omp parallel\n#pragma omp single\n{\n#pragma omp task\na[0] = 1;\n#pragma omp task\na[0] = 2;\n}"
     assert native(main(tasks), threads=[2, 3, 4] * 4).exit_status == 1
@@ -80,6 +81,7 @@ def test_threads_without_openmp_are_checked_at_the_users_line(native, guard):
     ("comment", "clause", "status"),
     [("", "", 1), ("", "reduction(+: total)", 0), ("! perflab: accept race on TOTAL", "", 0)],
 )
+@pytest.mark.slow
 def test_fortran_is_checked(native, project, comment, clause, status):
     project.write("twice.c", "int twice_(int *i) { return 2 * *i; }")
     source = f"""
@@ -129,12 +131,14 @@ def test_a_comment_accepts_only_the_named_variable_in_its_own_loop(native):
     ],
     ids=["serial", "one thread", "one iteration", "crash", "failure", "timeout", "simd", "offloading"],
 )
+@pytest.mark.slow
 def test_what_cannot_be_seen_is_unchecked(native, body, reason):
     findings = native(main(body), timeout=0.5 if "0.5" in reason else 60)
     assert findings.exit_status == 3 and reason in str(findings)
 
 
 @pytest.mark.parametrize(("flag", "file"), [("-c", "helper.o"), ("-shared", "./libhelper.so")])
+@pytest.mark.slow
 def test_code_that_was_compiled_without_the_sanitizer_is_unchecked(native, project, flag, file):
     project.write("helper.c", "int count; void bump(void) { count++; }")
     subprocess.run(["clang", "-fPIC", flag, "helper.c", "-o", file], check=True)
@@ -142,6 +146,7 @@ def test_code_that_was_compiled_without_the_sanitizer_is_unchecked(native, proje
     assert findings.exit_status == 3 and f"{os.path.basename(file)} is not instrumented" in str(findings)
 
 
+@pytest.mark.slow
 def test_a_c_inline_function_without_a_definition_still_links(native):
     assert (
         native(main(loop("a[i] = twice(i);"), "inline int twice(int i) { return 2 * i; }")).exit_status == 0
@@ -213,6 +218,7 @@ def test_a_program_need_not_cope_with_the_extra_runs_many_threads(native, monkey
 
 
 @pytest.mark.parametrize(("read", "status"), [("a[0]", 0), ("b[0]", 1)])
+@pytest.mark.slow
 def test_a_taskwait_with_dependences_waits_for_just_those(native, read, status):
     """A relaxed counter makes other threads run the tasks, one after the other, and orders no access."""
     body = f"""

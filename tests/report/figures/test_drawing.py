@@ -38,6 +38,7 @@ def files(results):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_study_gets_exactly_the_figures_that_have_something_to_show(tmp_path, study, expected):
     table = table_of(
         f"command: x\n{study}", lambda n, ends="", **_: Launch("failed") if ends else 1, rounds=1
