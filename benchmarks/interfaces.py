@@ -8,8 +8,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from peers import table
-
 ROOT = Path(__file__).absolute().parent.parent
 LATTICE = """
 import time
@@ -80,6 +78,12 @@ def compilation(arguments):
             os.environ | {"NUMBA_CACHE_DIR": cache},
         )
         return [f"{float(subprocess.check_output(words, env=env)):.2g}" for _ in range(2)]
+
+
+def table(header, rows):
+    for cells in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(str, cells))} |")
+    print(flush=True)
 
 
 if __name__ == "__main__":
