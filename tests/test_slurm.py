@@ -42,6 +42,12 @@ def cluster():
         subprocess.run([ROOT / "tests/local-slurm.sh", "stop"], env=env, check=True)
 
 
+def run_as_job(bench, cluster, command, *options):
+    job = ["sbatch", "--wait", *options, "--output=job.log", "--wrap", command]
+    done = subprocess.run(job, cwd=bench.folder, env=cluster, capture_output=True, timeout=300)
+    assert done.returncode == 0, (bench.folder / "job.log").read_text()
+
+
 def test_inside_a_job_srun_starts_the_ranks_as_one_world(bench, cluster):
     bench.write(
         "size.py",
@@ -50,17 +56,7 @@ def test_inside_a_job_srun_starts_the_ranks_as_one_world(bench, cluster):
     bench.study(
         "command: python size.py\ngrid: {ranks: [1, 2]}\ncheck: {regex: 'size (.*)', expected: '{ranks} True'}"
     )
-    job = [
-        "sbatch",
-        "--wait",
-        "--nodes=1",
-        "--ntasks=2",
-        "--output=job.log",
-        "--wrap",
-        "perflab run study.yaml",
-    ]
-    done = subprocess.run(job, cwd=bench.folder, env=cluster, capture_output=True, timeout=300)
-    assert done.returncode == 0, (bench.folder / "job.log").read_text()
+    run_as_job(bench, cluster, "perflab run study.yaml", "--nodes=1", "--ntasks=2")
     assert [len(launch["cpus"]) for launch in bench.stored()].count(2) >= 3
 
 
@@ -73,17 +69,7 @@ def test_ranks_on_two_nodes_are_profiled_node_by_node(bench, cluster):
     bench.study(
         "command: ./rank.sh\nparams: {nodes: 2, ranks: 2}\nprofile: true", "sampling: {max_launches: 1}"
     )
-    job = [
-        "sbatch",
-        "--wait",
-        "--nodes=2",
-        "--exclusive",
-        "--output=job.log",
-        "--wrap",
-        "perflab run study.yaml results/s/losses.csv",
-    ]
-    done = subprocess.run(job, cwd=bench.folder, env=cluster, capture_output=True, timeout=300)
-    assert done.returncode == 0, (bench.folder / "job.log").read_text()
+    run_as_job(bench, cluster, "perflab run study.yaml results/s/losses.csv", "--nodes=2", "--exclusive")
     profile = next(launch["profile"] for launch in bench.stored(observed=True) if "profile" in launch)
     seconds = {cause: sum(some.values()) for cause, some in profile["seconds"].items()}
     assert profile["cores"] == 2 and (seconds["work"], seconds["blocked"]) == pytest.approx(

@@ -54,6 +54,17 @@ def losses(bench, workload, grid="threads: [1, 2]", more=""):
     return {(row.cause, row.function): row.share for row in widest.itertuples()}
 
 
+def recorded(bench, folder, arguments, share=1.0):
+    """Samples the planted program on one thread, without the lab."""
+    compiled(bench, "gcc", HERE / "planted.c", "-fopenmp")
+    with recorder.Recorder(str(folder), sorted(os.sched_getaffinity(0)), share, []):
+        start = time.monotonic()
+        subprocess.run(
+            [bench.folder / "program", *arguments.split()], env={"OMP_NUM_THREADS": "1"}, check=True
+        )
+        return Recording([folder], start, time.monotonic())
+
+
 def assert_losses(found, expected):
     """The margin is wider than the method's error, since other work on the machine also shifts a real program."""
     lost = {
@@ -203,16 +214,7 @@ def test_counters_are_charged_to_the_functions_in_which_they_count(bench, monkey
     monkeypatch.setattr(
         rings, "COUNTERS", {"cycles": ((SOFTWARE, 0), 700_000), "instructions": ((SOFTWARE, 1), 900_000)}
     )
-    compiled(bench, "gcc", HERE / "planted.c", "-fopenmp")
-    with recorder.Recorder(str(tmp_path / "samples"), sorted(os.sched_getaffinity(0)), 1.0, []):
-        start = time.monotonic()
-        subprocess.run(
-            [bench.folder / "program", *["1", "100", "0", "0", "0", "0"]],
-            env={"OMP_NUM_THREADS": "1"},
-            check=True,
-        )
-        end = time.monotonic()
-    profile = reduce_recordings([Recording([tmp_path / "samples"], start, end)], 1)
+    profile = reduce_recordings([recorded(bench, tmp_path / "samples", "1 100 0 0 0 0")], 1)
     seconds = {name: counts["read_mesh"] / 1e9 for name, counts in profile.counters.items()}
     assert seconds == pytest.approx(
         dict.fromkeys(rings.COUNTERS, profile.seconds["work"]["read_mesh"]), rel=0.1
@@ -220,19 +222,11 @@ def test_counters_are_charged_to_the_functions_in_which_they_count(bench, monkey
 
 
 def test_a_launch_that_is_sampled_in_spans_keeps_less_and_shows_the_same(bench, tmp_path):
-    compiled(bench, "gcc", HERE / "planted.c", "-fopenmp")
-    with recorder.Recorder(str(folder := tmp_path / "samples"), sorted(os.sched_getaffinity(0)), 0.4, []):
-        start = time.monotonic()
-        subprocess.run(
-            [bench.folder / "program", *["200", "3", "1", "0", "0", "0"]],
-            env={"OMP_NUM_THREADS": "1"},
-            check=True,
-        )
-        end = time.monotonic()
-    work = reduce_recordings([Recording([folder], start, end)], 1).seconds["work"]
+    recording = recorded(bench, folder := tmp_path / "samples", "200 3 1 0 0 0", share=0.4)
+    work = reduce_recordings([recording], 1).seconds["work"]
     assert work["read_mesh"] / (work["read_mesh"] + work["balanced"]) == pytest.approx(0.75, abs=0.1)
     kept = sum(len(chunk.event) for path in folder.glob("samples-*") for chunk in read_samples(path))
-    assert kept * recorder.PERIOD / 1e9 < 0.6 * (end - start)
+    assert kept * recorder.PERIOD / 1e9 < 0.6 * (recording.end - recording.start)
 
 
 def _deny_perf_events():
