@@ -45,11 +45,11 @@ class Inputs:
     """Copies of the lists and arrays among some values, from before the first call."""
 
     def __init__(self, values: Iterable[Any]) -> None:
-        array = getattr(sys.modules.get("numpy"), "ndarray", list)
+        array: Any = getattr(sys.modules.get("numpy"), "ndarray", list)
         self._copies: list[tuple[Any, Any]] = [
             (value, value.copy())
             for value in values
-            if type(value) in (list, bytearray) or (type(value) is array and value.flags.writeable)  # type: ignore[union-attr]
+            if isinstance(value, list | bytearray) or (type(value) is array and value.flags.writeable)
         ]
         self.is_large = any(
             len(copy) > 10_000 or getattr(copy, "nbytes", 0) > 1 << 20
